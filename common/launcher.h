@@ -1,0 +1,20 @@
+/* Who this process is, according to whatever launched it. Nothing here allocates. */
+#ifndef HT_LAUNCHER_H
+#define HT_LAUNCHER_H
+
+#include "common/settings.h"
+
+struct ht_launch {
+    const char *launcher; /* "openmpi", "hydra", "slurm", "pmix", "flux", "pals", or NULL */
+    int rank, size;       /* 0 and 1 with no launcher; size is 0 if the launcher does not tell */
+    char job[HT_JOB_MAX]; /* the launcher's name for the run, or empty */
+    uint64_t run;         /* equal on all hosts of a run, and rarely equal for two runs */
+    uint64_t instance;    /* if not 0, tells apart two runs on this host whose `run` is equal */
+};
+
+void ht_launch_detect(struct ht_launch *launch, char *const *environment);
+
+/* Makes a job's or host's name safe as a file name, in place. */
+void ht_make_file_name(char *name);
+
+#endif

@@ -1,0 +1,62 @@
+/* The table of settings and its parser. Nothing here allocates, so a crashing process may call it. */
+#ifndef HT_SETTINGS_H
+#define HT_SETTINGS_H
+
+#include "common/calls.h"
+#include "common/text.h"
+
+#define HT_PATH_MAX 1024
+#define HT_JOB_MAX 128
+
+enum ht_action { HT_ACTION_REPORT, HT_ACTION_ABORT, HT_ACTION_CORE, HT_ACTION_STOP, HT_ACTION_COUNT };
+enum { HT_SERIALIZE_CUDA = 1, HT_SERIALIZE_VERBS = 2, HT_SERIALIZE_CONTEXT = 4 };
+
+/* Durations are in milliseconds. A timeout of 0 means never. */
+struct ht_settings {
+    int64_t timeout, class_timeout[HT_CLASS_COUNT], grace, heartbeat, lock_wait;
+    int action, serialize, slots, retries, faults, disable;
+    char dir[HT_PATH_MAX], job[HT_JOB_MAX], on_stall[HT_PATH_MAX];
+};
+
+struct ht_setting_type;
+
+struct ht_setting {
+    const char *name;     /* with the HANGTRAP_ prefix */
+    const char *fallback; /* the default, as a user would type it; NULL if `implied` describes it */
+    const char *implied;
+    const struct ht_setting_type *type;
+    size_t offset;
+    const char *help;
+};
+
+extern const struct ht_setting ht_setting_table[];
+extern const size_t ht_setting_count;
+
+/* Fills `settings` from an environment. Each bad value or unknown HANGTRAP_ name yields one call of
+ * `warn`, which may be NULL, and leaves the default in place. */
+void ht_settings_load(struct ht_settings *settings, char *const *environment,
+                      void (*warn)(const char *message, void *context), void *context);
+
+/* Returns the row with this name, or NULL. */
+const struct ht_setting *ht_setting_find(const char *name);
+
+/* Stores one value. On a bad one, returns false and appends what is wrong to `complaint`. */
+bool ht_setting_parse(const struct ht_setting *setting, const char *value, struct ht_settings *settings,
+                      struct ht_text *complaint);
+
+/* Appends a setting's value, as a user would type it. */
+void ht_setting_show(const struct ht_setting *setting, const struct ht_settings *settings,
+                     struct ht_text *out);
+
+/* Parses "500ms", "90", "1.5m", "2h", "1:30:00" or "off" (0). Returns false if it is none of these. */
+bool ht_parse_duration(const char *value, int64_t *milliseconds);
+
+/* Returns the shortest timeout of any class, or 0 if all are off. */
+int64_t ht_shortest_timeout(const struct ht_settings *settings);
+
+const char *ht_action_name(enum ht_action action);
+
+/* Returns a variable's value in an environment, or NULL if it is unset or empty. */
+const char *ht_environment_get(char *const *environment, const char *name);
+
+#endif

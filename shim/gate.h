@@ -1,0 +1,28 @@
+/* The node-local semaphores. Slow path, inside an open call; errno is kept. */
+#ifndef HT_GATE_H
+#define HT_GATE_H
+
+#include "shim/slot.h"
+
+/* Waits for a turn, for a bounded time. Returns true if the caller must call ht_gate_leave: false if its
+ * thread holds a semaphore already, or if it goes ahead without one. */
+bool ht_gate_enter(struct ht_scope scope, enum ht_gate gate);
+void ht_gate_leave(void);
+
+/* Says whether the calling thread holds a semaphore. */
+bool ht_gate_is_held(void);
+
+/* Any thread. Releases what the thread of `slot` took in a call at `level` or deeper, which it has left
+ * without returning. */
+void ht_gate_abandon(const struct ht_slot *slot, unsigned level);
+
+/* Any context. Stops using the semaphores, and removes those that nobody else uses. */
+void ht_gates_close(void);
+
+/* In a forked child, which inherits no turn. */
+void ht_gates_forget(void);
+
+/* Returns a semaphore's name in logs. */
+const char *ht_gate_name(enum ht_gate gate);
+
+#endif

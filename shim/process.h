@@ -1,0 +1,61 @@
+/* This process's settings, identity and place in the node table. The variables are valid in any context once
+ * ht_slot_acquire has returned a slot; the functions say where they may be called. */
+#ifndef HT_PROCESS_H
+#define HT_PROCESS_H
+
+#include "common/launcher.h"
+#include "common/table.h"
+
+#pragma GCC visibility push(hidden)
+
+struct ht_identity {
+    int pid;
+    struct ht_launch launch; /* `job` is the run's name even with no launcher */
+    char host[72];
+    char program[64];
+    char start_directory[HT_PATH_MAX];
+    int argc;
+    char **argv;
+};
+
+extern struct ht_settings ht_settings;
+extern struct ht_identity ht_identity;
+extern struct ht_node *ht_node;
+extern struct ht_process *ht_process;
+
+/* Any context, at any time. Says whether HANGTRAP_DISABLE is on. */
+bool ht_disabled(void);
+
+/* Slow path. Joins the node table and starts the two threads, once. Returns false if calls are to be passed
+ * through. */
+bool ht_process_start(void);
+
+/* Any context. Says whether the threads run in the calling process, which a vfork child is not. */
+bool ht_process_is_watched(void);
+
+/* Signal handler. Prepares settings and identity for the log of a process that crashes unwatched. */
+void ht_process_start_late(void);
+
+/* Slow path. Replaces the launcher's idea of rank and size by MPI_COMM_WORLD's. */
+void ht_process_set_rank(int rank, int size);
+
+/* Any context. Logs the end of the process, with an exit code or a signal, waits a bounded time for the
+ * writer, and leaves the node table. Only the first call does anything. */
+void ht_process_end(int code, int signal);
+
+/* Hot path. Counts a call for the report. Threads that race may lose a count, so classes whose counts are
+ * promised to be exact use ht_count_exactly. */
+static inline void ht_count(unsigned id)
+{
+    ht_process->calls[id].count++;
+}
+
+static inline void ht_count_exactly(unsigned id, bool failed)
+{
+    __atomic_fetch_add(&ht_process->calls[id].count, 1, __ATOMIC_RELAXED);
+    if (failed)
+        __atomic_fetch_add(&ht_process->calls[id].failed, 1, __ATOMIC_RELAXED);
+}
+
+#pragma GCC visibility pop
+#endif

@@ -1,0 +1,217 @@
+"""Builds test programs and runs them, each with a time limit and in a session of its own."""
+
+import contextlib
+import functools
+import hashlib
+import json
+import os
+import shutil
+import signal
+import subprocess
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = Path(os.environ.get("BUILD", ROOT / "build")).resolve()
+LIBRARY = BUILD / "lib/libhangtrap.so"
+COMMAND = BUILD / "bin/hangtrap"
+PROGRAMS = ROOT / "test/programs"
+
+C_FLAGS = ["-g", "-O1", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror", "-pthread", f"-I{ROOT}"]
+LOCAL_UCX = {"UCX_TLS": "sm,self", "UCX_NET_DEVICES": "lo"}
+ABORT_SOON = {"timeout": "2s", "action": "abort", "grace": "500ms"}
+
+
+@functools.cache
+def _headers_digest():
+    headers = sorted(PROGRAMS.rglob("*.h"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in headers)).hexdigest()
+
+
+def build(source, *flags, compiler="gcc", name=None, base_flags=C_FLAGS):
+    """Compiles a file of test/programs, unless that was done already, and returns the result's path."""
+    source = PROGRAMS / source
+    command = [str(word) for word in (compiler, *base_flags, source, *flags)]
+    digest = hashlib.sha256(repr((command, source.read_bytes(), _headers_digest())).encode()).hexdigest()
+    output = BUILD / "test" / digest[:12] / (name or source.stem)
+    if not output.exists():
+        output.parent.mkdir(parents=True, exist_ok=True)
+        partial = output.with_name(f".{os.getpid()}")
+        subprocess.run([*command, "-o", partial], check=True, cwd=output.parent, timeout=600)
+        partial.rename(output)
+    return output
+
+
+def build_library(source, soname, *flags, **options):
+    return build(source, "-shared", "-fPIC", f"-Wl,-soname,{soname}", *flags, name=soname, **options)
+
+
+def linked_to(library):
+    """Returns the flags that link a program to a library of build_library."""
+    return [library, f"-Wl,-rpath,{library.parent}"]
+
+
+def line_of(source, marker):
+    """Returns the number of the one line of a test program that holds `marker`."""
+    lines = (PROGRAMS / source).read_text().splitlines()
+    (number,) = [number for number, line in enumerate(lines, 1) if marker in line]
+    return number
+
+
+def wait_for(condition, what, limit=30):
+    """Returns the first true result of `condition`."""
+    deadline = time.monotonic() + limit
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"timed out waiting for {what}"
+        time.sleep(0.02)
+    return result
+
+
+@dataclass(frozen=True)
+class Mpi:
+    """An MPI, and the way to keep its traffic on this machine."""
+
+    name: str
+    suffix: str
+    options: tuple
+    hydra: bool = False
+    directory: str = ""
+
+    def tool(self, name):
+        path = os.path.join(self.directory, name + self.suffix)
+        return path if shutil.which(path) else os.path.join(self.directory, name)
+
+    def build(self, source, *flags, compiler="mpicc", **options):
+        return build(source, *flags, compiler=self.tool(compiler), **options)
+
+    def command(self, ranks, *argv):
+        return [self.tool("mpirun"), *self.options, "-np", ranks, *argv]
+
+
+_OPEN_MPI = (
+    *("--allow-run-as-root", "--oversubscribe", "--bind-to", "none"),
+    *("--mca", "oob_tcp_if_include", "lo", "--mca", "btl_tcp_if_include", "lo"),
+)
+_OVER_UCX = ("--mca", "pml", "ucx", "--mca", "pml_ucx_tls", "any", "--mca", "pml_ucx_devices", "any")
+OPEN_MPI = Mpi("openmpi", ".openmpi", (*_OPEN_MPI, "--mca", "pml", "ob1", "--mca", "btl", "self,vader"))
+OPEN_MPI_UCX = Mpi("openmpi-ucx", ".openmpi", (*_OPEN_MPI, *_OVER_UCX, "--mca", "btl", "self"))
+MPICH = Mpi("mpich", ".mpich", ("-iface", "lo"), hydra=True)
+MPIS = [OPEN_MPI, OPEN_MPI_UCX, MPICH]
+
+
+class Process:
+    """A started command. Its output goes to files, so that nothing it leaves behind can block the test."""
+
+    def __init__(self, argv, environment, directory, number, **options):
+        self.argv = [str(word) for word in argv]
+        self._out, self._err = directory / f".stdout{number}", directory / f".stderr{number}"
+        options.setdefault("stdin", subprocess.DEVNULL)
+        with self._out.open("ab") as out, self._err.open("ab") as err:
+            self.popen = subprocess.Popen(
+                self.argv, env=environment, cwd=directory, stdout=out, stderr=err, start_new_session=True, **options
+            )
+        self.pid = self.popen.pid
+
+    @property
+    def stdout(self):
+        return self._out.read_text(errors="replace")
+
+    @property
+    def stderr(self):
+        return self._err.read_text(errors="replace")
+
+    @property
+    def status(self):
+        """The exit code, minus the fatal signal, or None while it runs."""
+        return self.popen.poll()
+
+    def wait(self, limit=60):
+        try:
+            self.popen.wait(limit)
+        except subprocess.TimeoutExpired:
+            raise AssertionError(f"{self.argv} still runs after {limit} s:\n{self.stderr}") from None
+        return self
+
+    def wait_for_output(self, text, limit=30):
+        wait_for(lambda: text in self.stdout, repr(text), limit)
+        return self
+
+    def members(self):
+        """Returns the live processes of its session, and their descendants."""
+        parents, found = {}, set()
+        for stat in Path("/proc").glob("[0-9]*/stat"):
+            with contextlib.suppress(OSError, IndexError):
+                fields = stat.read_text(errors="replace").rpartition(")")[2].split()
+                if fields[0] != "Z" or int(fields[17]) > 1:
+                    parents[int(stat.parent.name)] = int(fields[1])
+                    if int(fields[3]) == self.pid:
+                        found.add(int(stat.parent.name))
+        while children := {pid for pid, parent in parents.items() if parent in found} - found:
+            found |= children
+        return sorted(found)
+
+    def kill(self):
+        for pid in self.members():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.popen.wait(10)
+
+
+class Job:
+    """A test's scratch directory, with the commands that it starts and the logs that they leave."""
+
+    def __init__(self, directory):
+        self.directory = directory
+        self.logs = directory / "hangtrap-logs"
+        self.processes = []
+
+    def start(self, *argv, shim=True, env=None, popen=None, **settings):
+        """Starts a command. `timeout="2s"` means HANGTRAP_TIMEOUT=2s, and so on."""
+        environment = {k: v for k, v in os.environ.items() if not k.startswith(("HANGTRAP_", "LD_PRELOAD"))}
+        environment |= LOCAL_UCX | ({"LD_PRELOAD": LIBRARY} if shim else {})
+        environment |= {f"HANGTRAP_{name.upper()}": value for name, value in settings.items()} | (env or {})
+        environment = {name: str(value) for name, value in environment.items()}
+        self.processes.append(Process(argv, environment, self.directory, len(self.processes), **(popen or {})))
+        return self.processes[-1]
+
+    def run(self, *argv, limit=60, **options):
+        return self.start(*argv, **options).wait(limit)
+
+    def hangtrap(self, *arguments, **options):
+        return self.run(COMMAND, *arguments, shim=False, **options)
+
+    def records(self, kind=None):
+        """Returns the whole lines logged so far, by all jobs and hosts."""
+        files = sorted(self.logs.glob("*/*.jsonl"))
+        records = [json.loads(line) for path in files for line in path.read_bytes().split(b"\n")[:-1]]
+        return [record for record in records if kind in (None, record["type"])]
+
+    def wait_for_records(self, kind, count=1, limit=30):
+        wait_for(lambda: len(self.records(kind)) >= count, f"{count} {kind} record(s)", limit)
+        return self.records(kind)
+
+    def report(self, *arguments):
+        """Returns the JSON report of the newest job."""
+        process = self.hangtrap("report", "--format", "json", *arguments)
+        assert process.status in (0, 1), process.stderr
+        report = json.loads(process.stdout)
+        assert process.status == bool(report["findings"])
+        return report
+
+    def close(self):
+        for process in self.processes:
+            process.kill()
+            print(f"$ {' '.join(process.argv)}\n{process.stdout[-3000:]}{process.stderr[-3000:]}")
+
+
+def verdicts(report):
+    """Returns a report's findings as (id, ranks) pairs."""
+    return [(finding["id"], finding["ranks"]) for finding in report["findings"]]
+
+
+def frames_of(report, rank):
+    """Returns the frames of all of a rank's threads as (function, line) pairs."""
+    groups = [group for group in report["groups"] if rank in group["ranks"]]
+    return [(frame["function"], frame["line"]) for group in groups for frame in group["frames"]]
