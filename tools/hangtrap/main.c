@@ -1,0 +1,90 @@
+#include "tools/hangtrap/command.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+static int help(int argc, char **argv);
+
+static const struct command {
+    const char *name;
+    int (*run)(int argc, char **argv);
+    const char *arguments, *purpose;
+    const char *details; /* the rest of its --help */
+} commands[] = {
+    {"help", help, "[COMMAND]", "describe a command", ""},
+};
+
+static const struct command *find_command(const char *name)
+{
+    for (size_t i = 0; i < HT_COUNT(commands); i++)
+        if (strcmp(commands[i].name, name) == 0)
+            return &commands[i];
+    ht_usage_error("", "unknown %s '%s'", *name == '-' ? "option" : "command", name);
+    return NULL;
+}
+
+static void list_commands(FILE *out)
+{
+    fputs("Usage: hangtrap COMMAND [ARGUMENT...]\n"
+          "Find out why an MPI or CUDA job hangs or crashes.\n\n",
+          out);
+    for (size_t i = 0; i < HT_COUNT(commands); i++)
+        fprintf(out, "  %-8s %s\n", commands[i].name, commands[i].purpose);
+    fputs("\n'hangtrap COMMAND --help' lists a command's options, 'hangtrap --version' gives the version,\n"
+          "and hangtrap(1) and hangtrap(7) are the manual.\n",
+          out);
+}
+
+static int describe(const struct command *command)
+{
+    printf("Usage: hangtrap %s%s%s\n%c%s.\n%s%s", command->name, *command->arguments ? " " : "",
+           command->arguments, command->purpose[0] - 'a' + 'A', command->purpose + 1,
+           *command->details ? "\n" : "", command->details);
+    return HT_EXIT_CLEAN;
+}
+
+static int help(int argc, char **argv)
+{
+    if (argc < 2) {
+        list_commands(stdout);
+        return HT_EXIT_CLEAN;
+    }
+    const struct command *command = find_command(argv[1]);
+    return command ? describe(command) : HT_EXIT_ERROR;
+}
+
+static bool asks_for_help(const char *word)
+{
+    return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0;
+}
+
+static int dispatch(int argc, char **argv)
+{
+    if (argc < 1) {
+        list_commands(stderr);
+        return HT_EXIT_ERROR;
+    }
+    if (asks_for_help(argv[0]))
+        return help(argc, argv);
+    if (strcmp(argv[0], "--version") == 0) {
+        puts("hangtrap " HT_VERSION);
+        return HT_EXIT_CLEAN;
+    }
+    const struct command *command = find_command(argv[0]);
+    if (!command)
+        return HT_EXIT_ERROR;
+    /* After the first word that is no option, --help may belong to a program that `run` starts. */
+    for (int i = 1; i < argc && argv[i][0] == '-' && strcmp(argv[i], "--") != 0; i++)
+        if (asks_for_help(argv[i]))
+            return describe(command);
+    return command->run(argc, argv);
+}
+
+int main(int argc, char **argv)
+{
+    int status = dispatch(argc - 1, argv + 1);
+    if (fflush(stdout) != 0 || ferror(stdout))
+        return ht_error("cannot write the output: %s", strerror(errno));
+    return status;
+}

@@ -1,0 +1,76 @@
+/* What a rule sees, and how it answers. A rule is one function and one row of rules.def. It never orders or
+ * escapes anything: diagnose.c orders the findings, and each output format keeps their text as text. */
+#ifndef HT_RULE_H
+#define HT_RULE_H
+
+#include "tools/hangtrap/episode.h"
+#include "tools/hangtrap/phrase.h"
+#include "tools/hangtrap/trace.h"
+
+enum ht_confidence { HT_POSSIBLE, HT_LIKELY, HT_CERTAIN };
+
+enum ht_tier {
+    HT_TIER_WHY,  /* comes before every Who finding */
+    HT_TIER_WHO,  /* in the table's order, except that a fault outranks the waits that follow it */
+    HT_TIER_NOTE, /* runs last, and only adds notes */
+};
+
+enum {
+    HT_ALSO_RECOVERED = 1, /* runs for each recovered stall too, not only for the last episode */
+    HT_FALLBACK = 2,       /* runs only if no Who rule before it found anything */
+};
+
+struct ht_rule {
+    const char *id;
+    enum ht_tier tier;
+    unsigned flags;
+};
+
+/* The first screen shows the summary, about ten lines of evidence and the advice, so put the best first. */
+struct ht_finding {
+    const struct ht_rule *rule;
+    const struct ht_episode *episode;
+    enum ht_confidence confidence;
+    struct ht_ranks ranks;      /* the culprits */
+    const char *summary;        /* "rank 317 on gpu040 never reached MPI_Allreduce #8812": no full stop */
+    struct ht_strings evidence; /* sentences; a line that starts with a space is shown as it is */
+    struct ht_strings advice;   /* "look for a loop at mesh.c:88.", to follow "Next: "; or such a line */
+    bool survived; /* a rule sets this if the job got over it, which puts it behind what ended the job */
+};
+
+struct ht_findings {
+    struct ht_finding **items;
+    size_t count, capacity;
+};
+
+/* One episode under diagnosis. */
+struct ht_case {
+    const struct ht_job *job;
+    const struct ht_episode *episode;
+    const struct ht_rule *rule;  /* the one that runs */
+    struct ht_findings findings; /* of the rules before it */
+    struct ht_strings notes;
+    struct ht_graph *graph; /* the wait-for graph, kept here by whoever builds it first */
+};
+
+/* Adds a finding with the running rule's id. A rule may add several. */
+struct ht_finding *ht_find(struct ht_case *c, enum ht_confidence confidence, const char *summary, ...)
+    HT_PRINTF(3);
+void ht_blame(struct ht_finding *finding, int rank);
+void ht_evidence(struct ht_finding *finding, const char *format, ...) HT_PRINTF(2);
+void ht_advise(struct ht_finding *finding, const char *format, ...) HT_PRINTF(2);
+
+/* Adds a stack's telling frames as aligned lines of evidence: where it is, and the user's innermost few. */
+void ht_evidence_trace(struct ht_finding *finding, const struct ht_trace *trace);
+
+/* Adds a sentence that is worth knowing, but is no finding and leaves the exit status alone. */
+void ht_remark(struct ht_case *c, const char *format, ...) HT_PRINTF(2);
+
+/* Returns an earlier rule's first finding with this id, or NULL. */
+struct ht_finding *ht_found(const struct ht_case *c, const char *id);
+
+#define HT_RULE(function, ...) void function(struct ht_case *c);
+#include "tools/hangtrap/rules/rules.def"
+#undef HT_RULE
+
+#endif
