@@ -1,7 +1,9 @@
 """Fixtures for every test, and the closing line."""
 
+import os
+
 import pytest
-from harness import MPIS, Job
+from harness import MPIS, ROOT, Job
 
 
 @pytest.fixture
@@ -14,6 +16,23 @@ def job(tmp_path):
 @pytest.fixture(params=MPIS, ids=lambda mpi: mpi.name)
 def mpi(request):
     return request.param
+
+
+def forbid_skip(report, path):
+    """CI installs all that the tests need, so there a skip hides a mistake, unless it is for want of a GPU."""
+    if report.skipped and os.environ.get("CI") and ROOT / "test/gpu" not in (path, *path.parents):
+        reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else "expected to fail"
+        report.outcome, report.longrepr = "failed", f"only test/gpu may skip in CI: {reason}"
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    forbid_skip((yield).get_result(), item.path)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_make_collect_report(collector):
+    forbid_skip((yield).get_result(), collector.path)
 
 
 def pytest_unconfigure(config):

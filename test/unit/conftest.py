@@ -1,0 +1,94 @@
+"""Builds each Check program of this directory, and shows each of its tests, in each build, as one item."""
+
+import contextlib
+import functools
+import os
+import re
+import shlex
+import subprocess
+import tempfile
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from harness import BUILD, C_FLAGS, ROOT, Job
+
+BUILDS = {
+    "plain": ["-O2"],
+    "asan": ["-fsanitize=address", "-fno-omit-frame-pointer"],
+    "ubsan": ["-fsanitize=undefined", "-fno-sanitize-recover=all"],
+    # TSan does not model bare fences, and GCC warns of each one.
+    "tsan": ["-fsanitize=thread", "-Wno-tsan"],
+}
+
+
+class Failure(Exception):
+    pass
+
+
+def output_of(*argv):
+    done = subprocess.run(argv, cwd=ROOT, capture_output=True, text=True, timeout=600)
+    if done.returncode:
+        raise Failure(f"$ {shlex.join(map(str, argv))}\n{done.stderr}")
+    return done.stdout
+
+
+def compile_program(source, build):
+    comment = re.search(r"Links:(.*?)\*/", source.read_text(), re.DOTALL)
+    links = [word for word in comment[1].split() if word != "*"] if comment else []
+    program = BUILD / "test/unit" / f"{source.stem}-{build}"
+    program.parent.mkdir(parents=True, exist_ok=True)
+    check = output_of("pkg-config", "--cflags", "--libs", "check").split()
+    output_of("gcc", *C_FLAGS, '-DHT_VERSION="test"', *BUILDS[build], source, *links, *check, "-o", program)
+    return program
+
+
+@functools.cache
+def results_of(source, build):
+    """Returns Check's results as (test, result, message), and all that the program or the compiler printed."""
+    try:
+        program = compile_program(source, build)
+    except Failure as failure:
+        return [], str(failure)
+    with tempfile.TemporaryDirectory() as directory, contextlib.closing(Job(Path(directory))) as job:
+        log = job.directory / "check.xml"
+        environment = {"CK_XML_LOG_FILE_NAME": log, "CK_DEFAULT_TIMEOUT": 120, "TSAN_OPTIONS": "halt_on_error=1"}
+        # Older sanitizer runtimes cannot start under the wider address randomization of newer kernels.
+        process = job.run("setarch", os.uname().machine, "-R", program, shim=False, env=environment, limit=600)
+        tests = ElementTree.parse(log).findall(".//{*}test") if log.exists() else []
+        results = [
+            (test.findtext("{*}id"), test.get("result"), f"{test.findtext('{*}fn')}: {test.findtext('{*}message')}")
+            for test in tests
+        ]
+        return results, process.stderr
+
+
+class CheckTest(pytest.Item):
+    def __init__(self, *, test, build, **options):
+        super().__init__(**options)
+        self.test, self.build = test, build
+
+    def runtest(self):
+        results, printed = results_of(self.path, self.build)
+        mine = [(result, message) for test, result, message in results if test == self.test]
+        problems = [message for result, message in mine if result != "success"]
+        if problems or not mine:
+            raise Failure("\n".join([*(problems or [f"{self.test} did not run"]), printed]))
+
+    def repr_failure(self, excinfo):
+        return str(excinfo.value) if excinfo.errisinstance(Failure) else super().repr_failure(excinfo)
+
+    def reportinfo(self):
+        return self.path, 0, self.name
+
+
+class CheckProgram(pytest.File):
+    def collect(self):
+        tests = re.findall(r"^START_TEST\((\w+)\)", self.path.read_text(), re.MULTILINE)
+        for build in BUILDS:
+            for test in tests:
+                yield CheckTest.from_parent(self, name=f"{test}[{build}]", test=test, build=build)
+
+
+def pytest_collect_file(parent, file_path):
+    return CheckProgram.from_parent(parent, path=file_path) if file_path.suffix == ".c" else None
