@@ -2,6 +2,8 @@
 #ifndef HT_SYSTEM_H
 #define HT_SYSTEM_H
 
+#include "common/task.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -31,9 +33,6 @@ void ht_futex_ring(uint32_t *word);
 
 /* Waits until the counter `*word` reaches `value`. Returns false if `milliseconds` pass first. */
 bool ht_await(uint32_t *word, uint32_t value, int64_t milliseconds);
-
-/* Reads the start of a file and terminates it. Returns its length, or -1 with an empty buffer. */
-ssize_t ht_read_file(const char *path, char *buffer, size_t size);
 
 /* Calls `visit` with each line of a file, without its newline and cut to 1023 bytes, until it returns false.
  */
