@@ -47,6 +47,14 @@ static const char *get(char *const *environment, const char *name)
     return name ? ht_environment_get(environment, name) : NULL;
 }
 
+const char *ht_batch_job(char *const *environment)
+{
+    const char *id = NULL;
+    for (size_t i = 0; i < HT_COUNT(batch_ids) && !id; i++)
+        id = get(environment, batch_ids[i]);
+    return id;
+}
+
 /* Returns a variable's value as a count, or -1. */
 static int get_number(char *const *environment, const char *name)
 {
@@ -91,7 +99,7 @@ static void name_run(struct ht_launch *launch, const struct launcher *launcher, 
 {
     char id_buffer[80];
     struct ht_text id = HT_TEXT(id_buffer), job = HT_TEXT(launch->job);
-    const char *value, *batch = NULL;
+    const char *value, *batch = ht_batch_job(environment);
 
     for (size_t i = 0; i < HT_COUNT(launcher->id); i++)
         if ((value = get(environment, launcher->id[i])))
@@ -104,8 +112,6 @@ static void name_run(struct ht_launch *launch, const struct launcher *launcher, 
         if ((value = get(environment, launcher->run[i])))
             launch->run = ht_hash_string(launch->run ^ HT_HASH_SEED, value);
 
-    for (size_t i = 0; i < HT_COUNT(batch_ids) && !batch; i++)
-        batch = get(environment, batch_ids[i]);
     if (!launcher->bare)
         ht_text_format(&job, "%s%s%s%s", batch ? batch : "", batch ? "-" : "", launcher->name,
                        id.length ? "-" : "");

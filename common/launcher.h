@@ -14,6 +14,9 @@ struct ht_launch {
 
 void ht_launch_detect(struct ht_launch *launch, char *const *environment);
 
+/* Returns the batch system's id of the job around this process, or NULL. */
+const char *ht_batch_job(char *const *environment);
+
 /* Makes a job's or host's name safe as a file name, in place. */
 void ht_make_file_name(char *name);
 

@@ -387,6 +387,15 @@ static void apply(const char *entry, struct ht_settings *settings, struct ht_tex
     }
 }
 
+static bool is_forwarded(const char *entry, char *const *environment)
+{
+    if (strncmp(entry, HT_FORWARDED_PREFIX PREFIX, strlen(HT_FORWARDED_PREFIX PREFIX)) != 0)
+        return false;
+    entry += strlen(HT_FORWARDED_PREFIX);
+    const struct ht_setting *setting = find_setting(entry, strcspn(entry, "="));
+    return setting && !ht_environment_get(environment, setting->name);
+}
+
 void ht_settings_load(struct ht_settings *settings, char *const *environment,
                       void (*warn)(const char *message, void *context), void *context)
 {
@@ -397,11 +406,13 @@ void ht_settings_load(struct ht_settings *settings, char *const *environment,
         if (row->fallback)
             row->type->parse(row->type, row->fallback, (char *)settings + row->offset);
 
-    for (; environment && *environment; environment++) {
+    for (char *const *whole = environment; environment && *environment; environment++) {
         char message[320];
         struct ht_text complaint = HT_TEXT(message);
         if (strncmp(*environment, PREFIX, strlen(PREFIX)) == 0)
             apply(*environment, settings, &complaint);
+        else if (is_forwarded(*environment, whole))
+            apply(*environment + strlen(HT_FORWARDED_PREFIX), settings, &complaint);
         if (complaint.length && warn)
             warn(message, context);
     }

@@ -8,6 +8,10 @@
 #define HT_PATH_MAX 1024
 #define HT_JOB_MAX 128
 
+/* Open MPI passes variables that start with this to other hosts. A setting under this prefix applies where
+ * its plain name is unset. */
+#define HT_FORWARDED_PREFIX "OMPI_"
+
 enum ht_action { HT_ACTION_REPORT, HT_ACTION_ABORT, HT_ACTION_CORE, HT_ACTION_STOP, HT_ACTION_COUNT };
 enum { HT_SERIALIZE_CUDA = 1, HT_SERIALIZE_VERBS = 2, HT_SERIALIZE_CONTEXT = 4 };
 
