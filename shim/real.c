@@ -1,26 +1,161 @@
 #include "shim/real.h"
 
+#include "shim/symbols.h"
+#include "shim/system.h"
+
 #include <dlfcn.h>
 #include <errno.h>
-#include <stddef.h>
 
-static void *look_in(void *handle, const char *name, const char *version)
+/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker defines them */
+extern const char __ehdr_start[] __attribute__((visibility("hidden"))),
+    _etext[] __attribute__((visibility("hidden")));
+
+bool ht_is_own_code(const void *address)
 {
-    return version ? dlvsym(handle, name, version) : dlsym(handle, name);
+    return (uintptr_t)address >= (uintptr_t)__ehdr_start && (uintptr_t)address < (uintptr_t)_etext;
+}
+
+const struct link_map *ht_map_at(const void *address)
+{
+    Dl_info info;
+    void *map = NULL;
+    return dladdr1(address, &info, &map, RTLD_DL_LINKMAP) ? map : NULL;
+}
+
+const struct link_map *ht_own_map(void)
+{
+    static const struct link_map *own;
+    if (!HT_LOAD(own))
+        HT_STORE(own, ht_map_at(__ehdr_start));
+    return HT_LOAD(own);
+}
+
+/* dlsym cannot be asked for itself, and neither can dlvsym, which the shim replaces too. */
+void *ht_real_dlsym(bool versioned)
+{
+    static void *found[2];
+    const char *name = versioned ? "dlvsym" : "dlsym";
+    void *real = HT_LOAD(found[versioned]);
+    if (real)
+        return real;
+
+    for (const struct link_map *map = ht_own_map()->l_next; map && !real; map = map->l_next)
+        real = ht_symbol_address(ht_object_of(map), name, NULL);
+    /* If the shim was not preloaded, libc comes before it. */
+    for (const struct link_map *map = ht_own_map()->l_prev; map && !real; map = map->l_prev)
+        real = ht_symbol_address(ht_object_of(map), name, NULL);
+    HT_STORE(found[versioned], real);
+    return real;
+}
+
+void *ht_real_lookup(void *handle, const char *name, const char *version)
+{
+    if (version)
+        return ((__typeof__(dlvsym) *)ht_real_dlsym(true))(handle, name, version);
+    return ((__typeof__(dlsym) *)ht_real_dlsym(false))(handle, name);
+}
+
+static void *look_quietly(void *handle, const char *name, const char *version)
+{
+    void *found = handle ? ht_real_lookup(handle, name, version) : NULL;
+    if (!found)
+        dlerror();
+    return ht_is_own_code(found) ? NULL : found;
+}
+
+/* The objects from the shim to libc came with the program: they are searched in this order, and stay. */
+static void *find_up_to_libc(const char *name, const char *version)
+{
+    for (const struct link_map *map = ht_own_map()->l_next; map; map = map->l_next) {
+        if (ht_symbol_find(ht_object_of(map), name, version))
+            return ht_symbol_address(ht_object_of(map), name, version);
+        if (ht_symbol_find(ht_object_of(map), "gnu_get_libc_version", NULL))
+            break;
+    }
+    return NULL;
+}
+
+struct census {
+    const char *name, *version;
+    const ElfW(Dyn) * shim; /* NULL once it has been passed */
+    unsigned count;
+    void *first;
+};
+
+static int count_in(struct dl_phdr_info *info, size_t size, void *context)
+{
+    struct census *census = context;
+    struct ht_object object = {info->dlpi_addr, NULL};
+    (void)size;
+
+    for (int i = 0; i < info->dlpi_phnum; i++)
+        if (info->dlpi_phdr[i].p_type == PT_DYNAMIC)
+            object.dynamic = (const void *)(info->dlpi_addr + info->dlpi_phdr[i].p_vaddr);
+    if (census->shim) {
+        if (object.dynamic == census->shim)
+            census->shim = NULL;
+        return 0;
+    }
+    void *found = ht_symbol_address(object, census->name, census->version);
+    if (found && census->count++ == 0)
+        census->first = found;
+    return 0;
+}
+
+unsigned ht_real_count(const char *name, const char *version, void **first)
+{
+    struct census census = {name, version, ht_own_map()->l_ld, 0, NULL};
+    dl_iterate_phdr(count_in, &census);
+    *first = census.first;
+    return census.count;
+}
+
+static void *look_in_loaded(const char *library, const char *name, const char *version)
+{
+    void *handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
+    void *found = look_quietly(handle, name, version);
+    if (handle)
+        dlclose(handle);
+    return found;
+}
+
+void *ht_real_below(const struct link_map *map, const char *name, const char *version)
+{
+    int saved = errno;
+    void *found = map && *map->l_name ? look_in_loaded(map->l_name, name, version) : NULL;
+    errno = saved;
+    return found;
+}
+
+void ht_real_keep(const void *address)
+{
+    static const struct link_map *last;
+    int saved = errno;
+    const struct link_map *map = ht_map_at(address);
+
+    if (map && *map->l_name && HT_SWAP(last, map) != map &&
+        !dlopen(map->l_name, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE))
+        dlerror();
+    errno = saved;
 }
 
 void *ht_real_find(const char *name, const char *version, const char *const *sonames)
 {
-    int saved = errno;
-    void *real = look_in(RTLD_NEXT, name, version);
+    void *real = find_up_to_libc(name, version);
+    if (real)
+        return real;
 
-    for (; !real && sonames && *sonames; sonames++) {
-        void *library = dlopen(*sonames, RTLD_LAZY | RTLD_NOLOAD);
-        if (library)
-            real = look_in(library, name, version);
+    int saved = errno;
+    real = look_quietly(RTLD_NEXT, name, version);
+    /* Counting first spares a search of the file system for each library that is not loaded. */
+    if (!real && sonames && ht_real_count(name, version, &real) > 1) {
+        void *named = NULL;
+        for (; !named && *sonames; sonames++)
+            named = look_in_loaded(*sonames, name, version);
+        real = named ? named : real;
     }
-    if (!real)
-        dlerror();
+    if (real)
+        ht_real_keep(real);
     errno = saved;
     return real;
 }

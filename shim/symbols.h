@@ -1,0 +1,32 @@
+/* Looks a name up in one loaded object's dynamic symbol table. Any context, even before constructors: no
+ * lock, no allocation, and no call into libc, whose functions a sanitizer may have taken over but not yet set
+ * up. The caller sees to it that the object stays loaded. */
+#ifndef HT_SYMBOLS_H
+#define HT_SYMBOLS_H
+
+#include <link.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+struct ht_object {
+    uintptr_t bias;
+    const ElfW(Dyn) * dynamic;
+};
+
+static inline struct ht_object ht_object_of(const struct link_map *map)
+{
+    return (struct ht_object){map->l_addr, map->l_ld};
+}
+
+/* Returns the object's own definition of `name`: that of `version`, or the default one if that is NULL. */
+const ElfW(Sym) * ht_symbol_find(struct ht_object object, const char *name, const char *version);
+
+/* Returns that definition's address, or NULL if there is none or only the loader can work it out. */
+void *ht_symbol_address(struct ht_object object, const char *name, const char *version);
+
+/* Says whether `user` names `library` among its direct dependencies. */
+bool ht_object_needs(const struct link_map *user, const struct link_map *library);
+
+bool ht_starts_with(const char *string, const char *prefix);
+
+#endif
