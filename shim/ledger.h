@@ -30,6 +30,9 @@ void ht_ledger_add(const struct ht_ledger_entry *entry);
  * Device and managed memory are freed by the same calls, so either kind finds both. */
 bool ht_ledger_take(enum ht_ledger_kind kind, uintptr_t key, struct ht_ledger_entry *entry);
 
+/* Drops CUDA's entries of a GPU, numbered as in an entry, that has been reset. */
+void ht_ledger_forget_gpu(unsigned gpu);
+
 /* Not on the hot path. Writes "ledger", the first few entries that overlap a range, and "ledger_lost". */
 void ht_json_ledger(struct ht_text *json, uintptr_t address, size_t length);
 

@@ -10,7 +10,7 @@
  *     while (ht_register_again(&pin, mr ? 0 : errno, (uintptr_t)mr));
  *     ht_close(scope, true);
  *
- * Where wrappers nest, the outermost takes the semaphore, the innermost retries, logs and fills the ledger,
+ * Where wrappers nest, the outermost takes the semaphore; the innermost retries, logs and fills the ledger;
  * and each counts its own call once. errno ends as the last attempt left it, and each attempt starts with the
  * caller's. With a scope that has no slot, there is one attempt and nothing else. */
 #ifndef HT_REGISTER_H

@@ -1,0 +1,54 @@
+"""The test driver, programs for it, and the CUDA Toolkit."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from harness import PROGRAMS, ROOT, build, build_library, linked_to
+
+_TABLE = (ROOT / "common/calls_cuda.def").read_text()
+ROWS = re.findall(r"^HT_CALL\((\w+), (\w+), (\w+), (\w+),", _TABLE, re.MULTILINE)
+
+# The build cache does not know that these programs include the table of calls.
+FROM_TABLE = f"-DTABLE_LENGTH={len(_TABLE)}"
+
+
+def driver(soname="libcuda.so.1", **options):
+    """Returns the test driver; fake_cuda.c says how to steer it."""
+    flags = (FROM_TABLE, "-Wl,-Bsymbolic", f"-Wl,--version-script={PROGRAMS / 'fake_cuda.map'}")
+    return build_library("fake_cuda.c", soname, *flags, **options)
+
+
+def runtime(soname="libcudart.so.13", **options):
+    rpath = f"-Wl,-rpath,{driver(**options).parent}"
+    return build_library("fake_cudart.c", soname, "-Wl,-Bsymbolic", rpath, **options)
+
+
+def steps(**options):
+    """Returns the program that makes the calls that its arguments name; see cuda_steps.c."""
+    libraries = (*linked_to(driver(**options)), *linked_to(runtime(**options)))
+    return build("cuda_steps.c", "-fno-optimize-sibling-calls", *libraries, **options)
+
+
+def results(process, step):
+    """Returns what each taking of a step of that program gave."""
+    return [int(line.split()[1]) for line in process.stdout.splitlines() if line.startswith(step + " ")]
+
+
+def toolkit():
+    """Returns the CUDA Toolkit's directory, or skips the test."""
+    nvcc = shutil.which("nvcc")
+    home = os.environ.get("CUDA_HOME") or (nvcc and Path(nvcc).resolve().parent.parent)
+    if not home:
+        pytest.skip("no CUDA Toolkit: set CUDA_HOME, or put nvcc on PATH")
+    return Path(home)
+
+
+def toolkit_file(name):
+    """Returns the path of one of the toolkit's headers or libraries."""
+    places = ("include", "lib64", "lib", "targets/*/include", "targets/*/lib", "lib/*-linux-gnu")
+    found = [path for place in places for path in toolkit().glob(f"{place}/{name}")]
+    assert found, f"the CUDA Toolkit in {toolkit()} has no {name}"
+    return found[0]

@@ -1,0 +1,19 @@
+/* The test driver's functions: every CUDA row of the table of calls, and a few that are not watched. */
+#ifndef FAKE_CUDA_H
+#define FAKE_CUDA_H
+
+#include "shim/hooks/cuda_types.h"
+
+#define HT_CALL(name, class, manner, role, parameters, ...) CUresult name parameters;
+#include "common/calls_cuda.def"
+#undef HT_CALL
+
+CUresult cuCtxGetDevice(CUdevice *gpu);
+CUresult cuDeviceGetPCIBusId(char *bus, int size, CUdevice gpu);
+CUresult cuDriverGetVersion(int *version);
+
+/* Of the test runtime, fake_cudart.c. */
+CUresult cudaGetLastError(void);
+CUresult cudaRuntimeGetVersion(int *version);
+
+#endif
