@@ -101,13 +101,17 @@ struct ht_node {
     uint32_t joins;     /* counts arrivals; the top bit closes the table */
     uint32_t used;      /* entries of `processes` ever handed out */
     uint32_t leader;    /* 1 + the index of the process that does the node's chores */
-    uint32_t activity;  /* advanced whenever a rank is seen to complete something */
     uint32_t rounds;    /* rounds opened; the newest is round[rounds % 4] */
     uint32_t verdict;   /* the round that precedes the action, once it is decided */
     uint32_t ending;    /* a terminating signal has reached the node */
     uint32_t oom_kills; /* 1 + the cgroup's count when the job began, or 0 if unknown */
-    int64_t opened_at;  /* monotonic time of the newest round */
-    int64_t announced_at;
+    uint32_t states;    /* state files written */
+    uint32_t directory; /* which of JOB, JOB.2, ... the run has, or 0 until that is settled */
+    uint64_t seen_request, seen_verdict; /* hashes of the control files, as last acted on */
+    /* Monotonic times: of the newest round for a stall; of the last completion seen here, and elsewhere. */
+    int64_t opened_at, active_at, remote_active_at;
+    int64_t announced_at; /* when a stall was last mentioned on standard error */
+    uint32_t decided;     /* 1 + `verdict` once some process is opening the next one */
     struct ht_round round[4];
     uint64_t ticket __attribute__((aligned(64)));            /* orders registrations on the node */
     uint64_t once[HT_MAX_ONCE] __attribute__((aligned(64))); /* keys of what is said once for each node */

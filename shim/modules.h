@@ -32,4 +32,7 @@ void ht_modules_each(bool (*visit)(const struct ht_module *module, void *context
 /* Queues the module's definition for the log. */
 void ht_module_log(const struct ht_module *module);
 
+/* Touches this file's memory, so that a later lookup needs no page fault. */
+void ht_modules_prefault(void);
+
 #endif

@@ -26,6 +26,12 @@ extern struct ht_process *ht_process;
 /* Any context, at any time. Says whether HANGTRAP_DISABLE is on. */
 bool ht_disabled(void);
 
+/* Any context, at any time. Reads one setting that is on or off, without loading the others. */
+bool ht_early_switch(const char *name, bool fallback);
+
+/* Constructor, or before it. Notes the pid and the working directory. */
+void ht_identity_begin(void);
+
 /* Slow path. Joins the node table and starts the two threads, once. Returns false if calls are to be passed
  * through. */
 bool ht_process_start(void);
@@ -33,8 +39,11 @@ bool ht_process_start(void);
 /* Any context. Says whether the threads run in the calling process, which a vfork child is not. */
 bool ht_process_is_watched(void);
 
-/* Signal handler. Prepares settings and identity for the log of a process that crashes unwatched. */
-void ht_process_start_late(void);
+/* For a process that crashes unwatched: the same without the threads. */
+bool ht_process_start_late(void);
+
+/* In a forked child, which starts afresh at its own first watched call but belongs to the same run. */
+void ht_process_forget(void);
 
 /* Slow path. Replaces the launcher's idea of rank and size by MPI_COMM_WORLD's. */
 void ht_process_set_rank(int rank, int size);
@@ -42,6 +51,17 @@ void ht_process_set_rank(int rank, int size);
 /* Any context. Logs the end of the process, with an exit code or a signal, waits a bounded time for the
  * writer, and leaves the node table. Only the first call does anything. */
 void ht_process_end(int code, int signal);
+
+/* Any context. The two halves of that: the first does not wait. */
+void ht_process_log_end(int code, int signal);
+void ht_process_leave(void);
+
+/* Any context. Claims the right to decide how the process ends, while its evidence is written. Returns false
+ * if another thread has. */
+bool ht_process_doom(void);
+
+/* Any context. If another thread has that right, waits a bounded time for it to end the process. */
+void ht_process_await_doom(void);
 
 /* Hot path. Counts a call for the report. Threads that race may lose a count, so classes whose counts are
  * promised to be exact use ht_count_exactly. */

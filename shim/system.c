@@ -135,3 +135,11 @@ const char *ht_errno_name(int error)
             return names[i].name;
     return HT_FORMAT(unknown, "errno %d", error);
 }
+
+void ht_prefault(void *memory, size_t size)
+{
+    char *bytes = memory;
+    for (size_t at = 0; at < size; at += 4096)
+        __atomic_fetch_add((volatile char *)bytes + at, 0, __ATOMIC_RELAXED);
+    __atomic_fetch_add((volatile char *)bytes + size - 1, 0, __ATOMIC_RELAXED);
+}

@@ -44,4 +44,8 @@ void ht_each_entry(const char *path, bool (*visit)(const char *name, void *conte
 /* Returns an errno value's name, such as "ENOMEM". */
 const char *ht_errno_name(int error);
 
+/* Makes writable memory present without changing it. A page fault can wait for ever behind a thread that is
+ * stuck in a driver with the address space locked, so the watchdog must not need one. */
+void ht_prefault(void *memory, size_t size);
+
 #endif

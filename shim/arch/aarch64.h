@@ -5,7 +5,12 @@
 #include <string.h>
 
 #define HT_ARCH_NAME "aarch64"
-enum { HT_REG_FP = 29, HT_REG_SP = 31, HT_REG_PC = 32 };
+#define HT_ARCH_CURSOR_WORDS 4096
+#define HT_ARCH_CONTEXT_BYTES offsetof(mcontext_t, pstate)
+enum { HT_REG_FP = 29, HT_REG_SP = 31, HT_REG_PC = 32, HT_REG_UNWOUND_PC = 30 };
+
+/* Whether a caller's stack pointer is just above the saved return address. */
+#define HT_ARCH_CALL_PUSHES false
 
 /* The frame record is at the bottom of the frame, an unknown distance from the caller's. */
 #define HT_ARCH_SAVE_CALLER_SP(anchor) ((anchor).caller_sp = (uintptr_t)__builtin_dwarf_cfa())

@@ -5,7 +5,12 @@
 #include <string.h>
 
 #define HT_ARCH_NAME "x86_64"
-enum { HT_REG_FP = 6, HT_REG_SP = 7, HT_REG_PC = 16 };
+#define HT_ARCH_CURSOR_WORDS 256                /* room for an unw_cursor_t */
+#define HT_ARCH_CONTEXT_BYTES sizeof(gregset_t) /* what ht_arch_registers reads of a mcontext_t */
+enum { HT_REG_FP = 6, HT_REG_SP = 7, HT_REG_PC = 16, HT_REG_UNWOUND_PC = 16 };
+
+/* Whether a caller's stack pointer is just above the saved return address. */
+#define HT_ARCH_CALL_PUSHES true
 
 /* Must expand inside the wrapper. The frame record is at the top of the frame, so `frame` is enough. */
 #define HT_ARCH_SAVE_CALLER_SP(anchor) ((void)0)

@@ -1,0 +1,179 @@
+/* The start of a process, fork, exec and exit. This runs in every process that LD_PRELOAD reaches, shells and
+ * launchers too, so it starts no thread and opens no file. */
+#include "shim/gate.h"
+#include "shim/log/console.h"
+#include "shim/process.h"
+#include "shim/real.h"
+#include "shim/signal/dispositions.h"
+#include "shim/signal/faults.h"
+#include "shim/system.h"
+#include "shim/threads.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static struct {
+    void (*_exit)(int);
+    int (*execve)(const char *, char *const[], char *const[]);
+    int (*execvpe)(const char *, char *const[], char *const[]);
+    int (*fexecve)(int, char *const[], char *const[]);
+} real;
+
+/* Early, because these are called after vfork and from signal handlers, where the loader must not be. */
+static void bind(void)
+{
+    if (real.fexecve)
+        return;
+    real._exit = ht_real_find("_exit", NULL, NULL);
+    real.execve = ht_real_find("execve", NULL, NULL);
+    real.execvpe = ht_real_find("execvpe", NULL, NULL);
+    real.fexecve = ht_real_find("fexecve", NULL, NULL);
+}
+
+static void before_exit(int code, void *context __attribute__((unused)))
+{
+    int saved = errno;
+
+    ht_faults_check_exit();
+    if (getpid() == ht_identity.pid)
+        ht_process_await_doom();
+    ht_process_end(code, 0);
+    errno = saved;
+}
+
+static void in_forked_child(void)
+{
+    int saved = errno;
+
+    ht_dispositions_claim();
+    ht_faults_forget();
+    ht_gates_forget();
+    ht_slots_forget();
+    ht_threads_forget();
+    ht_process_forget();
+    errno = saved;
+}
+
+static __attribute__((constructor)) void begin(int argc, char **argv)
+{
+    int saved = errno;
+
+    bind();
+    ht_dispositions_bind();
+    if (!ht_disabled()) {
+        bool faults = ht_early_switch("HANGTRAP_FAULTS", true);
+        ht_identity.argc = argc;
+        ht_identity.argv = argv;
+        ht_identity_begin();
+        ht_console_remember();
+        ht_dispositions_claim();
+        ht_threads_install(faults);
+        if (faults)
+            ht_faults_install();
+        pthread_atfork(NULL, NULL, in_forked_child);
+        /* Registered this early it runs last, after the program's own exit handlers and all destructors. */
+        on_exit(before_exit, NULL);
+    }
+    errno = saved;
+}
+
+/* Without this, AddressSanitizer refuses to start behind any preloaded library. */
+HT_EXPORT const char *__asan_default_options(void); /* NOLINT(*-reserved-identifier,cert-dcl*) */
+HT_EXPORT const char *__asan_default_options(void)  /* NOLINT(*-reserved-identifier,cert-dcl*) */
+{
+    return "verify_asan_link_order=0";
+}
+
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved */
+HT_EXPORT void _exit(int code)
+{
+    before_exit(code, NULL);
+    if (real._exit)
+        real._exit(code);
+    for (;;)
+        syscall(SYS_exit_group, code);
+}
+
+HT_EXPORT void _Exit(int code)
+{
+    _exit(code);
+}
+
+/* To its neighbours, a process that has become another program would look dead. */
+static void before_exec(void)
+{
+    bind();
+    if (ht_process_is_watched())
+        HT_CAS(ht_process->status, HT_STATUS_RUNNING, HT_STATUS_REPLACED);
+}
+
+static int after_exec(int result)
+{
+    if (ht_process_is_watched())
+        HT_CAS(ht_process->status, HT_STATUS_REPLACED, HT_STATUS_RUNNING);
+    return result;
+}
+
+HT_EXPORT int execve(const char *path, char *const argv[], char *const environment[])
+{
+    before_exec();
+    return after_exec(real.execve(path, argv, environment));
+}
+
+HT_EXPORT int execvpe(const char *file, char *const argv[], char *const environment[])
+{
+    before_exec();
+    return after_exec(real.execvpe(file, argv, environment));
+}
+
+HT_EXPORT int fexecve(int fd, char *const argv[], char *const environment[])
+{
+    before_exec();
+    return after_exec(real.fexecve(fd, argv, environment));
+}
+
+HT_EXPORT int execv(const char *path, char *const argv[])
+{
+    return execve(path, argv, environ);
+}
+
+HT_EXPORT int execvp(const char *file, char *const argv[])
+{
+    return execvpe(file, argv, environ);
+}
+
+static int exec_list(int (*exec)(const char *, char *const[], char *const[]), const char *file,
+                     const char *first, va_list rest, bool with_environment)
+{
+    va_list again;
+    size_t count = 0;
+
+    va_copy(again, rest);
+    for (const char *word = first; word; word = va_arg(again, const char *))
+        count++;
+    va_end(again);
+
+    char *argv[count + 1];
+    argv[0] = (char *)first;
+    for (size_t i = 1; i <= count; i++)
+        argv[i] = va_arg(rest, char *);
+    return exec(file, argv, with_environment ? va_arg(rest, char *const *) : environ);
+}
+
+#define EXEC_LIST(name, exec, with_environment)                            \
+    HT_EXPORT int name(const char *file, const char *first, ...)           \
+    {                                                                      \
+        va_list rest;                                                      \
+        va_start(rest, first);                                             \
+        int result = exec_list(exec, file, first, rest, with_environment); \
+        va_end(rest);                                                      \
+        return result;                                                     \
+    }
+EXEC_LIST(execl, execve, false)
+EXEC_LIST(execle, execve, true)
+EXEC_LIST(execlp, execvpe, false)
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

@@ -1,0 +1,68 @@
+#include "shim/log/state.h"
+
+#include "shim/log.h"
+#include "shim/log/directory.h"
+#include "shim/node/neighbours.h"
+#include "shim/node/table.h"
+#include "shim/process.h"
+#include "shim/system.h"
+
+#include <string.h>
+
+static void describe_node(struct ht_text *json, bool final)
+{
+    char path[HT_FILE_PATH_MAX];
+
+    ht_log_begin(json, "state");
+    ht_json_string(json, "host", ht_identity.host);
+    ht_json_string(json, "job", strrchr(ht_directory_path(path, "", ""), '/') + 1);
+    ht_json_int(json, "size", ht_identity.launch.size);
+    ht_json_seconds(json, "heartbeat", ht_settings.heartbeat);
+    ht_json_int(json, "beat", HT_ADD(ht_node->states, 1));
+    if (final)
+        ht_json_bool(json, "final", true);
+    if (!ht_table_is_shared())
+        ht_json_bool(json, "partial", true);
+    ht_text_add(json, "}\n");
+}
+
+void ht_state_write(bool final)
+{
+    char buffer[16384];
+    struct ht_text json = HT_TEXT(buffer);
+    int fd = ht_directory_begin();
+    bool whole = true;
+
+    if (fd < 0)
+        return;
+    describe_node(&json, final);
+    for (unsigned i = 0; whole && i < ht_table_used(); i++) {
+        if (HT_LOAD(ht_node->processes[i].status) < HT_STATUS_RUNNING)
+            continue;
+        size_t before = json.length;
+        ht_log_begin_definition(&json, "process");
+        ht_json_process(&json, &ht_node->processes[i]);
+        ht_text_add(&json, "}\n");
+        if (json.overflow)
+            ht_json_rewind(&json, before);
+        if (json.length > sizeof buffer / 2) {
+            whole = ht_directory_write(fd, buffer, json.length);
+            json = HT_TEXT(buffer);
+        }
+    }
+    ht_directory_commit(fd, whole && ht_directory_write(fd, buffer, json.length), ht_identity.host,
+                        HT_STATE_SUFFIX);
+}
+
+void ht_state_update(void)
+{
+    static int64_t due;
+    static uint32_t written[3];
+    uint32_t now[3] = {ht_table_used(), ht_neighbours_running(), HT_LOAD(ht_node->rounds)};
+
+    if (ht_now_ms() < due && memcmp(now, written, sizeof now) == 0)
+        return;
+    memcpy(written, now, sizeof now);
+    due = ht_now_ms() + ht_settings.heartbeat;
+    ht_state_write(false);
+}

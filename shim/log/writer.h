@@ -1,0 +1,19 @@
+/* The thread that does all I/O in the log directory, so that nothing else can hang on it. */
+#ifndef HT_WRITER_H
+#define HT_WRITER_H
+
+/* Its body; returns once the process has ended and ht_writer_stop is called. */
+void ht_writer_prepare(void);
+void ht_writer_run(void);
+void ht_writer_stop(void);
+
+/* One pass of it, for a process that crashes without the thread. */
+void ht_writer_pass(void);
+
+/* Slow path, if the thread could not be started. Prints the queued messages and drops the records. */
+void ht_writer_give_up(void);
+
+/* Any context. Has the next pass write the node's last state. */
+void ht_writer_want_final_state(void);
+
+#endif

@@ -1,0 +1,43 @@
+/* Joining and leaving the node table. */
+#ifndef HT_NODE_TABLE_H
+#define HT_NODE_TABLE_H
+
+#include "common/table.h"
+
+#include <stdbool.h>
+
+/* Slow path. Sets ht_node and ht_process. Where the shared table cannot be had, warns and uses a private one;
+ * returns false only if there is no memory for that. */
+bool ht_table_join(void);
+
+/* Any context. Marks this process as gone. The last one out removes the table, and gets true. */
+bool ht_table_leave(void);
+
+/* Any context. Says whether other processes see this table. */
+bool ht_table_is_shared(void);
+
+/* Watchdog thread. Goes on with a private table if the shared one has been overwritten. */
+void ht_table_check(void);
+
+/* Signal handler. The same if `address` is in the table, which then was cut short. Returns true if so. */
+bool ht_table_repair(uintptr_t address);
+
+/* In a forked child: leaves the parent's entry alone from now on. */
+void ht_table_forget(void);
+
+/* Any context. Returns how many entries of ht_node->processes may be read. */
+unsigned ht_table_used(void);
+
+/* Any context. Returns the index of this process's entry. */
+unsigned ht_table_index(void);
+
+/* Any context. The set of things said once for each node. Adding returns false if the key was there. */
+bool ht_once_has(uint64_t key);
+bool ht_once_add(uint64_t key);
+
+enum ht_life { HT_LIFE_ALIVE, HT_LIFE_STOPPED, HT_LIFE_GONE, HT_LIFE_UNKNOWN };
+
+/* Any context. Asks /proc about the process of an entry. */
+enum ht_life ht_life_of(const struct ht_process *process);
+
+#endif

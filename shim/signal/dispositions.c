@@ -1,0 +1,197 @@
+#include "shim/signal/dispositions.h"
+
+#include "shim/real.h"
+#include "shim/slot.h"
+#include "shim/system.h"
+
+#include <errno.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define LAST_FRONTED SIGTERM
+#define VERSIONS 4
+
+/* A handler may read a disposition while another thread, or the code that it interrupted, sets one; so each
+ * is written to a fresh place and then published. */
+static struct fronted {
+    ht_handler *handler;
+    int extra_flags;
+    unsigned next, current;
+    struct sigaction versions[VERSIONS];
+} fronted[LAST_FRONTED + 1];
+
+static int owner; /* a vfork child shares this memory, but has dispositions of its own */
+
+int ht_real_sigaction(int signal, const struct sigaction *action, struct sigaction *former)
+{
+    static int (*real)(int, const struct sigaction *, struct sigaction *);
+    if (!real)
+        real = ht_real_find("sigaction", NULL, NULL);
+    return real(signal, action, former);
+}
+
+void ht_dispositions_claim(void)
+{
+    owner = getpid();
+}
+
+const char *ht_signal_name(int signal)
+{
+    static const char names[LAST_FRONTED + 1][8] = {
+        [SIGINT] = "SIGINT", [SIGILL] = "SIGILL",   [SIGABRT] = "SIGABRT", [SIGBUS] = "SIGBUS",
+        [SIGFPE] = "SIGFPE", [SIGSEGV] = "SIGSEGV", [SIGTERM] = "SIGTERM"};
+    return signal > 0 && signal <= LAST_FRONTED ? names[signal] : "";
+}
+
+bool ht_is_handler(const struct sigaction *action)
+{
+    return action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN;
+}
+
+struct sigaction ht_disposition_of(int signal)
+{
+    return fronted[signal].versions[HT_LOAD(fronted[signal].current)];
+}
+
+/* Makes `wanted` the program's disposition. An ignored signal is really ignored, since only that survives
+ * exec. */
+static int install(int signal, const struct sigaction *wanted, struct sigaction *former)
+{
+    struct fronted *entry = &fronted[signal];
+    struct sigaction real = *wanted;
+
+    if (getpid() != owner || wanted->sa_handler == SIG_IGN || wanted->sa_sigaction == entry->handler)
+        return ht_real_sigaction(signal, wanted, former);
+
+    unsigned version = HT_ADD(entry->next, 1) % VERSIONS;
+    entry->versions[version] = *wanted;
+    HT_STORE(entry->current, version);
+    if (wanted->sa_handler == SIG_DFL) {
+        sigfillset(&real.sa_mask);
+        real.sa_flags = SA_RESTART;
+    }
+    real.sa_sigaction = entry->handler;
+    real.sa_flags = (int)((unsigned)real.sa_flags & ~SA_RESETHAND) | SA_SIGINFO | entry->extra_flags;
+    return ht_real_sigaction(signal, &real, former);
+}
+
+void ht_disposition_front(int signal, ht_handler *handler, int extra_flags)
+{
+    struct sigaction present;
+
+    fronted[signal].extra_flags = extra_flags;
+    HT_STORE(fronted[signal].handler, handler);
+    if (ht_real_sigaction(signal, NULL, &present) == 0)
+        install(signal, &present, NULL);
+}
+
+void ht_disposition_call(const struct sigaction *action, int signal, siginfo_t *info, void *context)
+{
+    if ((unsigned)action->sa_flags & SA_RESETHAND) {
+        struct sigaction reset = *action;
+        int saved = errno;
+        reset.sa_handler = SIG_DFL;
+        install(signal, &reset, NULL);
+        errno = saved;
+    }
+    /* With or without SA_SIGINFO, the kernel passes all three. */
+    action->sa_sigaction(signal, info, context);
+}
+
+static void restore_default(int signal)
+{
+    struct sigaction fatal = {.sa_handler = SIG_DFL};
+    ht_real_sigaction(signal, &fatal, NULL);
+}
+
+static void mask_one(int how, int signal)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, signal);
+    pthread_sigmask(how, &set, NULL);
+}
+
+void ht_die_by(int signal)
+{
+    restore_default(signal);
+    mask_one(SIG_UNBLOCK, signal);
+    syscall(SYS_tgkill, getpid(), ht_gettid(), signal);
+}
+
+void ht_die_on_return(int signal, siginfo_t *info, void *context)
+{
+    if (!info || !context) { /* called by a handler that chains with one argument */
+        ht_die_by(signal);
+        return;
+    }
+    mask_one(SIG_BLOCK, signal);
+    restore_default(signal);
+    sigdelset(&((ucontext_t *)context)->uc_sigmask, signal);
+    if (syscall(SYS_rt_tgsigqueueinfo, getpid(), ht_gettid(), signal, info) != 0)
+        syscall(SYS_tgkill, getpid(), ht_gettid(), signal);
+}
+
+static bool is_fronted(int signal)
+{
+    return signal > 0 && signal <= LAST_FRONTED && HT_LOAD(fronted[signal].handler);
+}
+
+static int exchange(int signal, const struct sigaction *action, struct sigaction *former)
+{
+    struct sigaction believed = ht_disposition_of(signal), real;
+    int result = action ? install(signal, action, &real) : ht_real_sigaction(signal, NULL, &real);
+
+    if (result == 0 && former)
+        *former = real.sa_sigaction == fronted[signal].handler ? believed : real;
+    return result;
+}
+
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved */
+HT_EXPORT int sigaction(int signal, const struct sigaction *action, struct sigaction *former)
+{
+    return is_fronted(signal) ? exchange(signal, action, former) : ht_real_sigaction(signal, action, former);
+}
+
+/* libc's signal functions reach the kernel without calling the sigaction above. */
+static sighandler_t set_simple(const char *name, sighandler_t (**real)(int, sighandler_t), int signal,
+                               sighandler_t handler, int flags)
+{
+    struct sigaction action = {.sa_handler = handler, .sa_flags = flags}, former;
+
+    if (!is_fronted(signal) || handler == SIG_ERR) {
+        if (!*real)
+            *real = ht_real_find(name, NULL, NULL);
+        return (*real)(signal, handler);
+    }
+    if (flags & SA_RESTART)
+        sigaddset(&action.sa_mask, signal);
+    return exchange(signal, &action, &former) == 0 ? former.sa_handler : SIG_ERR;
+}
+
+static sighandler_t (*real_signal)(int, sighandler_t), (*real_sysv_signal)(int, sighandler_t);
+
+void ht_dispositions_bind(void)
+{
+    real_signal = ht_real_find("signal", NULL, NULL);
+    real_sysv_signal = ht_real_find("sysv_signal", NULL, NULL);
+    ht_real_sigaction(SIGINT, NULL, NULL);
+}
+
+HT_EXPORT sighandler_t signal(int number, sighandler_t handler)
+{
+    return set_simple("signal", &real_signal, number, handler, SA_RESTART);
+}
+
+HT_EXPORT sighandler_t sysv_signal(int number, sighandler_t handler)
+{
+    return set_simple("sysv_signal", &real_sysv_signal, number, handler, (int)(SA_RESETHAND | SA_NODEFER));
+}
+
+/* What "signal" means to a program compiled with -std=c11 and the like. */
+HT_EXPORT sighandler_t __sysv_signal(int number,
+                                     sighandler_t handler) /* NOLINT(*-reserved-identifier,cert-dcl*) */
+{
+    return set_simple("sysv_signal", &real_sysv_signal, number, handler, (int)(SA_RESETHAND | SA_NODEFER));
+}
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

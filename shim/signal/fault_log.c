@@ -1,0 +1,128 @@
+#include "shim/signal/fault_log.h"
+
+#include "shim/describe.h"
+#include "shim/helper.h"
+#include "shim/log.h"
+#include "shim/log/directory.h"
+#include "shim/log/writer.h"
+#include "shim/mappings.h"
+#include "shim/modules.h"
+#include "shim/node/table.h"
+#include "shim/process.h"
+#include "shim/signal/dispositions.h"
+#include "shim/slot.h"
+#include "shim/system.h"
+#include "shim/unwind/image.h"
+#include "shim/unwind/unwind.h"
+#include "shim/watch/calls.h"
+#include "shim/watch/snapshot.h"
+#include "shim/watch/watchdog.h"
+
+#include <string.h>
+
+#define LOAD_MS 1000
+#define WRITE_MS 2000
+
+static void announce(const struct ht_fault *fault, const struct ht_watch *watch)
+{
+    char buffer[400];
+    struct ht_text line = HT_TEXT(buffer);
+    struct ht_module module;
+    uintptr_t pc = fault->where.registers.value[HT_REG_PC];
+
+    if (!ht_once_add(ht_hash_string(HT_HASH_SEED, "fault")))
+        return;
+    ht_text_add(&line, ht_signal_name(fault->signal));
+    if (fault->code > 0)
+        ht_text_format(&line, " at address 0x%lx%s", fault->address,
+                       fault->overflowed ? " (stack overflow)" : "");
+    if (ht_module_find(pc, &module)) {
+        const char *slash = strrchr(module.path, '/');
+        ht_text_format(&line, " in %s+0x%lx", slash ? slash + 1 : module.path, pc - module.bias);
+    }
+    if (watch && watch->last.frame)
+        ht_text_format(&line, ", under %s", ht_call_info(watch->last.id)->name);
+    ht_say("%s", buffer);
+    ht_directory_advertise();
+}
+
+void ht_fault_log(void *argument)
+{
+    const struct ht_fault *fault = argument;
+    const struct ht_watch *watch = ht_watch_of(fault->where.tid);
+    struct ht_text json = ht_long_record();
+    struct ht_stack stack;
+
+    ht_image_open(false);
+    ht_interruption_unwind(&fault->where, watch ? watch->slot : NULL, &stack);
+    ht_image_close();
+
+    ht_log_begin(&json, "fault");
+    ht_json_string(&json, "signal", ht_signal_name(fault->signal));
+    ht_json_int(&json, "code", fault->code);
+    ht_json_int(&json, "tid", fault->where.tid);
+    ht_json_fixed(&json, "began", fault->began_us, 6);
+    ht_json_stack(&json, "stack", &stack);
+    if (fault->unfinished)
+        ht_json_bool(&json, "unfinished", true);
+    if (fault->overflowed) {
+        ht_json_bool(&json, "overflow", true);
+        ht_json_int(&json, "stack_size", (int64_t)fault->overflowed);
+        ht_json_bool(&json, "main", fault->where.tid == ht_identity.pid);
+    }
+    if (watch) {
+        ht_json_open_calls(&json, watch);
+        ht_json_recent_calls(&json, watch);
+    }
+    if (fault->code > 0) {
+        ht_json_hex(&json, "address", fault->address);
+        ht_json_mappings(&json, fault->address, 1);
+        if (ht_ledger_describe)
+            ht_ledger_describe(&json, fault->address);
+    } else {
+        ht_json_int(&json, "sender", fault->sender);
+    }
+    ht_log_event(&json);
+    announce(fault, watch);
+    ht_log_want_facts();
+}
+
+static void load_unwinder(void *context __attribute__((unused)))
+{
+    ht_unwind_load();
+}
+
+static int late_signal;
+
+static void log_late(void *fault)
+{
+    if (!ht_process_start_late())
+        return;
+    ht_writer_pass(); /* settles the directory's name, which the announcement gives */
+    ht_fault_log(fault);
+    if (late_signal)
+        ht_process_log_end(0, late_signal);
+    if (ht_table_leave())
+        ht_writer_want_final_state();
+    ht_writer_pass();
+}
+
+void ht_fault_log_fatal(struct ht_fault *fault, const ucontext_t *context, int end_signal)
+{
+    static struct ht_helper loader, logger;
+
+    if (ht_process_is_watched()) {
+        ht_interruption_take(&fault->where, context);
+        ht_watchdog_delegate(ht_fault_log, fault);
+        if (end_signal)
+            ht_process_end(0, end_signal);
+        return;
+    }
+    /* The loader or malloc may be what crashed, and the directory may hang. In helpers, none of that can keep
+     * the process from dying. */
+    ht_slot_bypass(true);
+    ht_helper_run(&loader, load_unwinder, NULL, LOAD_MS);
+    ht_interruption_take(&fault->where, context);
+    late_signal = end_signal;
+    ht_helper_run(&logger, log_late, fault, WRITE_MS);
+}

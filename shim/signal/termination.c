@@ -1,0 +1,165 @@
+#include "shim/signal/termination.h"
+
+#include "shim/log.h"
+#include "shim/node/neighbours.h"
+#include "shim/node/table.h"
+#include "shim/process.h"
+#include "shim/signal/dispositions.h"
+#include "shim/system.h"
+#include "shim/watch/rounds.h"
+#include "shim/watch/snapshot.h"
+#include "shim/watch/watchdog.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#define HANDLED_INTERVAL_MS 10
+#define ARRIVAL_MS 50 /* for the launcher to signal the other ranks too */
+#define LINGER_MS 1000
+
+static const int signals[] = {SIGTERM, SIGINT};
+
+static struct arrival {
+    uint32_t busy;
+    int signal, sender;
+    bool handled;
+    struct ht_interruption where; /* tid is 0 if no thread took the signal */
+} arrivals[2]; /* handled or not: the one that ends the process must not wait for the other */
+
+static struct ht_ration handled_ration;
+
+static void log_arrival(void *argument)
+{
+    struct arrival *arrival = argument;
+    char buffer[384], round[HT_ROUND_MAX];
+    struct ht_text json = HT_TEXT(buffer);
+
+    /* If the launcher sent this because a rank died, that rank is the only one gone so far. */
+    if (!HT_LOAD(ht_node->ending))
+        ht_neighbours_find_dead();
+    if (!arrival->handled)
+        HT_STORE(ht_node->ending, 1);
+    ht_round_name(round);
+    ht_log_begin(&json, "signal");
+    ht_json_string(&json, "signal", ht_signal_name(arrival->signal));
+    if (arrival->where.tid)
+        ht_json_int(&json, "sender", arrival->sender);
+    ht_json_bool(&json, "handled", arrival->handled);
+    ht_json_string(&json, "round", round);
+    ht_log_event(&json);
+    ht_snapshot_log(&(struct ht_snapshot){round, HT_REASON_SIGNAL, arrival->handled ? HANDLED_INTERVAL_MS : 0,
+                                          !arrival->handled, arrival->where.tid ? &arrival->where : NULL});
+    HT_STORE(arrival->busy, 0);
+}
+
+/* Open MPI follows TERM with KILL as soon as the first rank is gone, so give the others time to log. */
+static void linger(void)
+{
+    int64_t start = ht_now_ms();
+
+    for (unsigned i = 0; i < ht_table_used(); i++) {
+        const struct ht_process *other = &ht_node->processes[i];
+        while (HT_LOAD(other->status) == HT_STATUS_RUNNING &&
+               ht_now_ms() - start < (HT_LOAD(other->signal) ? LINGER_MS : ARRIVAL_MS) &&
+               ht_life_of(other) == HT_LIFE_ALIVE)
+            ht_sleep_ms(2);
+    }
+}
+
+static void end_by(int signal)
+{
+    ht_process_end(0, signal);
+    linger();
+    ht_die_by(signal);
+}
+
+static void record(int signal, const siginfo_t *info, const void *context, bool handled)
+{
+    struct arrival *arrival = &arrivals[handled];
+
+    if (!HT_CAS(arrival->busy, 0, 1))
+        return;
+    arrival->signal = signal;
+    arrival->handled = handled;
+    arrival->where.tid = 0;
+    if (info && context) {
+        arrival->sender = info->si_code <= 0 ? info->si_pid : 0;
+        ht_interruption_take(&arrival->where, context);
+    }
+    ht_watchdog_delegate(log_arrival, arrival);
+}
+
+static void on_termination(int signal, siginfo_t *info, void *context)
+{
+    int saved = errno;
+    struct sigaction action = ht_disposition_of(signal);
+    bool watched = ht_process_is_watched();
+
+    if (watched)
+        HT_STORE(ht_process->signal, (uint32_t)signal);
+    if (ht_is_handler(&action)) {
+        if (watched && ht_ration_take(&handled_ration, 3, 60000))
+            record(signal, info, context, true);
+        errno = saved;
+        ht_disposition_call(&action, signal, info, context);
+    } else if (watched && ht_process_doom()) {
+        record(signal, info, context, false);
+        end_by(signal);
+    } else {
+        if (watched)
+            ht_process_await_doom();
+        ht_die_by(signal);
+    }
+}
+
+void ht_termination_install(void)
+{
+    /* The first process of a container ignores what it has no handler for. */
+    for (size_t i = 0; i < HT_COUNT(signals) && ht_identity.pid != 1; i++)
+        ht_disposition_front(signals[i], on_termination, 0);
+}
+
+struct search {
+    int signal;
+    bool found;
+};
+
+static bool accepts(const char *name, void *context)
+{
+    struct search *search = context;
+    struct ht_thread_status status;
+    struct ht_task task;
+    int tid = (int)strtol(name, NULL, 10);
+
+    search->found = ht_task_read(ht_identity.pid, tid, &task) && task.state == 'D' &&
+                    ht_thread_status(tid, &status) && !(status.blocked >> (search->signal - 1) & 1);
+    return !search->found;
+}
+
+void ht_termination_watch(void)
+{
+    static int pending_ticks[HT_COUNT(signals)];
+    sigset_t pending;
+
+    if (ht_identity.pid == 1 || sigpending(&pending) != 0)
+        return;
+    for (size_t i = 0; i < HT_COUNT(signals); i++) {
+        struct search search = {.signal = signals[i]};
+        struct sigaction action = ht_disposition_of(signals[i]), real;
+
+        pending_ticks[i] = sigismember(&pending, signals[i]) ? pending_ticks[i] + 1 : 0;
+        if (pending_ticks[i] < 2 || ht_real_sigaction(signals[i], NULL, &real) != 0 ||
+            real.sa_sigaction != on_termination)
+            continue;
+        ht_each_entry("/proc/self/task", accepts, &search);
+        bool handled = ht_is_handler(&action);
+        if (!search.found || (handled ? pending_ticks[i] > 2 : !ht_process_doom()))
+            continue;
+        HT_STORE(ht_process->signal, (uint32_t)signals[i]);
+        static struct arrival arrival;
+        arrival = (struct arrival){.signal = signals[i], .handled = handled};
+        log_arrival(&arrival);
+        if (!handled)
+            end_by(signals[i]);
+    }
+}

@@ -1,0 +1,232 @@
+#include "shim/unwind/unwind.h"
+
+#include "shim/modules.h"
+#include "shim/system.h"
+#include "shim/unwind/image.h"
+#include "shim/unwind/libunwind.h"
+
+#include <execinfo.h>
+#include <setjmp.h>
+#include <signal.h>
+
+#define SCAN_BYTES ((uintptr_t)256 * 1024) /* the largest frame that a scan gets past */
+#define WORD sizeof(uintptr_t)
+#define BIT(number) (UINT64_C(1) << (number))
+
+static uintptr_t libunwind_address;
+static bool has_libunwind, glibc_is_warm;
+static __thread sigjmp_buf *rescue;
+
+struct walk {
+    struct ht_stack *stack;
+    struct ht_registers registers; /* where libunwind starts next */
+    uintptr_t pc, sp;              /* of the last frame */
+    bool inferred;
+    const struct ht_anchor *anchors;
+    unsigned anchor_count; /* those not passed yet */
+};
+
+void ht_unwind_load(void)
+{
+    libunwind_address = libunwind_address ? libunwind_address : ht_libunwind_load();
+    if (!libunwind_address) {
+        void *frame;
+        glibc_is_warm = backtrace(&frame, 1) > 0;
+    }
+}
+
+static void touch_module(uintptr_t address)
+{
+    struct ht_module module;
+    if (!ht_module_find(address, &module))
+        return;
+    for (const struct ht_segment *segment = module.segments; segment < module.segments + HT_MAX_SEGMENTS;
+         segment++)
+        for (uintptr_t at = 0; at < segment->size; at += 4096)
+            (void)*(const volatile char *)(segment->start + at);
+}
+
+void ht_unwind_prepare(void)
+{
+    ht_modules_prefault();
+    ht_image_prefault();
+    touch_module((uintptr_t)ht_unwind_prepare);
+    if (libunwind_address)
+        touch_module(libunwind_address);
+    has_libunwind = ht_libunwind_prepare();
+}
+
+const char *ht_unwinder_name(void)
+{
+    return has_libunwind ? "libunwind" : "glibc";
+}
+
+static void push(struct ht_stack *stack, uintptr_t address, unsigned flags)
+{
+    if (stack->count < HT_MAX_FRAMES) {
+        stack->address[stack->count] = address;
+        stack->flags[stack->count++] = (unsigned char)flags;
+    }
+}
+
+void ht_unwind_rescue(void)
+{
+    if (rescue)
+        siglongjmp(*rescue, 1);
+}
+
+void ht_unwind_own(const ucontext_t *context, struct ht_stack *stack)
+{
+    void *frames[HT_MAX_FRAMES];
+    struct ht_registers registers;
+    sigjmp_buf escape;
+    sigset_t faults, mask;
+
+    stack->count = 0;
+    if (!glibc_is_warm)
+        return;
+    sigemptyset(&faults);
+    sigaddset(&faults, SIGSEGV);
+    sigaddset(&faults, SIGBUS);
+    pthread_sigmask(SIG_UNBLOCK, &faults, &mask);
+    if (sigsetjmp(escape, 0) == 0) {
+        rescue = &escape;
+        int count = backtrace(frames, HT_MAX_FRAMES);
+        ht_arch_registers(&registers, context);
+        for (int i = 0; i < count; i++)
+            if (stack->count || (uintptr_t)frames[i] == registers.value[HT_REG_PC])
+                push(stack, (uintptr_t)frames[i], stack->count ? 0 : HT_FRAME_EXACT);
+    }
+    rescue = NULL;
+    pthread_sigmask(SIG_SETMASK, &mask, NULL);
+}
+
+static bool is_return_address(uintptr_t address, uintptr_t *target)
+{
+    unsigned char before[8];
+    return ht_image_is_code(address) && ht_image_read(address - sizeof before, before, sizeof before) &&
+           ht_arch_follows_call(before, address, target);
+}
+
+/* Records a caller's frame, and makes it the place where libunwind starts next. */
+static void resume_at(struct walk *walk, uintptr_t pc, uintptr_t sp, uintptr_t fp)
+{
+    push(walk->stack, pc, walk->inferred ? HT_FRAME_INFERRED : 0);
+    walk->pc = pc;
+    walk->sp = sp;
+    walk->registers.value[HT_REG_PC] = pc - 1; /* inside the call, which may be its function's last act */
+    walk->registers.value[HT_REG_SP] = sp;
+    walk->registers.value[HT_REG_FP] = fp;
+    walk->registers.known = BIT(HT_REG_PC) | BIT(HT_REG_SP) | BIT(HT_REG_FP);
+}
+
+static const struct ht_anchor *next_anchor(const struct walk *walk)
+{
+    return walk->anchor_count ? &walk->anchors[walk->anchor_count - 1] : NULL;
+}
+
+/* Follows unwind tables. Returns true if that reached the outermost frame. */
+static bool follow_tables(struct walk *walk)
+{
+    uintptr_t pc, sp, target;
+
+    if ((walk->inferred && !HT_ARCH_CALL_PUSHES) || !ht_libunwind_start(&walk->registers))
+        return false;
+    while (walk->stack->count < HT_MAX_FRAMES) {
+        enum ht_step step = ht_libunwind_step(&pc, &sp);
+        if (step != HT_STEP_DONE)
+            return step == HT_STEP_OUTERMOST && !(walk->inferred && next_anchor(walk));
+        if ((pc == walk->pc && sp == walk->sp) || (walk->inferred && !is_return_address(pc, &target)))
+            return false;
+        for (const struct ht_anchor *anchor; (anchor = next_anchor(walk)) && sp > anchor->frame + WORD;) {
+            if (walk->inferred)
+                return false; /* from here on the wrapper knows better */
+            if (sp < ht_arch_caller_sp(anchor) || walk->sp > anchor->frame)
+                break; /* not across it yet, or on another stack */
+            walk->anchor_count--;
+        }
+        push(walk->stack, pc, walk->inferred ? HT_FRAME_INFERRED : 0);
+        walk->pc = pc;
+        walk->sp = sp;
+    }
+    return true;
+}
+
+/* Says whether a call of `target` (0 if indirect) from `address` can have led to the last frame's function.
+ * Most stale return addresses fail this, because they follow a call of something else. */
+static bool leads_to(uintptr_t address, uintptr_t target, uintptr_t function)
+{
+    struct ht_unwind_table table;
+    unsigned char code[8];
+
+    if (target == 0 || target == function)
+        return true;
+    return ht_image_read(target, code, sizeof code) && ht_arch_is_stub(code) &&
+           ht_image_unwind_table(address, &table) && (function < table.start || function >= table.end);
+}
+
+/* Looks up the stack for the next return address, no further than the next wrapper. */
+static bool scan(struct walk *walk)
+{
+    const struct ht_anchor *anchor = next_anchor(walk);
+    uintptr_t function = ht_image_function(walk->pc - 1), end = walk->sp + SCAN_BYTES;
+    uintptr_t word, target, best = 0, best_at = 0, fp = 0;
+    int rejected = 0;
+
+    if (anchor && anchor->frame < end)
+        end = anchor->frame;
+    for (uintptr_t at = walk->sp & ~(WORD - 1); at < end && rejected < 8 && ht_image_read(at, &word, WORD);
+         at += WORD) {
+        word = ht_arch_code_address(word);
+        if (!is_return_address(word, &target))
+            continue;
+        bool fits = leads_to(word, target, function);
+        if (fits || !best) { /* a tail call leaves no fitting one, so keep the first of any */
+            best = word;
+            best_at = at;
+        }
+        if (fits)
+            break;
+        rejected++;
+    }
+    if (!best)
+        return false;
+    walk->inferred = true;
+    ht_image_read(best_at - WORD, &fp, WORD);
+    resume_at(walk, best, best_at + WORD, fp);
+    return true;
+}
+
+/* Continues at the caller of the next wrapper, from the frame record that the wrapper pushed. */
+static bool jump_to_anchor(struct walk *walk)
+{
+    const struct ht_anchor *anchor = next_anchor(walk);
+    uintptr_t record[2];
+
+    if (!anchor || !ht_image_read(anchor->frame, record, sizeof record))
+        return false;
+    walk->anchor_count--;
+    walk->inferred = false;
+    resume_at(walk, ht_arch_code_address(record[1]), ht_arch_caller_sp(anchor), record[0]);
+    return true;
+}
+
+void ht_unwind(const struct ht_registers *registers, const struct ht_anchor *anchors, unsigned anchor_count,
+               struct ht_stack *stack)
+{
+    struct walk walk = {.stack = stack, .anchors = anchors, .anchor_count = anchor_count};
+
+    stack->count = 0;
+    ht_image_refresh();
+    if (registers) {
+        walk.registers = *registers;
+        walk.pc = registers->value[HT_REG_PC];
+        walk.sp = registers->value[HT_REG_SP];
+        push(stack, walk.pc, HT_FRAME_EXACT);
+    } else if (!jump_to_anchor(&walk)) {
+        return;
+    }
+    while (stack->count < HT_MAX_FRAMES && !follow_tables(&walk))
+        if (!scan(&walk) && !jump_to_anchor(&walk))
+            return;
+}

@@ -1,0 +1,170 @@
+#include "shim/watch/action.h"
+
+#include "shim/log.h"
+#include "shim/log/control.h"
+#include "shim/log/queue.h"
+#include "shim/node/neighbours.h"
+#include "shim/node/table.h"
+#include "shim/process.h"
+#include "shim/signal/dispositions.h"
+#include "shim/system.h"
+#include "shim/watch/rounds.h"
+#include "shim/watch/snapshot.h"
+#include "shim/watch/stalls.h"
+
+#include <signal.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define LAST_INTERVAL_MS 100
+#define NEIGHBOURS_MS 2000
+#define BACKSTOP_MS 10000
+
+static uint32_t followed; /* the last verdict */
+static uint32_t guards;   /* odd while guarded */
+
+void ht_action_prepare(void)
+{
+    followed = ht_settings.action == HT_ACTION_STOP ? HT_LOAD(ht_node->verdict) : 0;
+    guards = 0;
+}
+
+bool ht_job_spans_hosts(void)
+{
+    return ht_identity.launch.size == 0 || (unsigned)ht_identity.launch.size > ht_table_used();
+}
+
+void ht_action_decide(void)
+{
+    static const char deeds[HT_ACTION_COUNT][64] = {"", "aborting the job, with exit code 124",
+                                                    "every rank dumps core",
+                                                    "stopping every rank; SIGCONT resumes them"};
+    uint32_t decided = HT_LOAD(ht_node->decided);
+    static int64_t waited_ticks; /* for a process that took the decision, and may have died with it */
+
+    if (HT_LOAD(ht_node->verdict) != followed)
+        return;
+    if ((decided != followed + 1 && HT_CAS(ht_node->decided, decided, followed + 1)) || ++waited_ticks > 8) {
+        waited_ticks = 0;
+        ht_say("the stall has not ended: %s", deeds[ht_settings.action]);
+        ht_control_announce(ht_round_open(HT_REASON_ACTION, NULL));
+    }
+}
+
+static bool is_stopped(const struct ht_process *process)
+{
+    return process != ht_process && HT_LOAD(process->status) == HT_STATUS_RUNNING &&
+           ht_life_of(process) == HT_LIFE_STOPPED;
+}
+
+static void log_action(const char *round, bool unkillable)
+{
+    struct ht_text json = ht_long_record();
+
+    ht_log_begin(&json, "action");
+    ht_json_string(&json, "action", ht_action_name(ht_settings.action));
+    ht_json_string(&json, "round", round);
+    if (ht_settings.action != HT_ACTION_STOP && ht_is_leader()) {
+        ht_json_array(&json, "killed");
+        for (unsigned i = 0; i < ht_table_used(); i++)
+            if (is_stopped(&ht_node->processes[i]))
+                ht_json_int(&json, NULL, ht_node->processes[i].rank);
+        ht_json_end_array(&json);
+    }
+    if (unkillable)
+        ht_json_bool(&json, "unkillable", true);
+    ht_log_event(&json);
+    if (unkillable && ht_settings.action != HT_ACTION_STOP)
+        ht_say("process %d has a thread stuck in the kernel (state D), and may outlive SIGKILL",
+               ht_identity.pid);
+}
+
+/* The launcher kills everyone as soon as one rank ends, so nobody ends before all have logged. */
+static void wait_for_others(uint32_t verdict, int64_t began)
+{
+    int64_t deadline = ht_now_ms() + NEIGHBOURS_MS;
+
+    HT_STORE(ht_process->answered, verdict);
+    for (unsigned i = 0; i < ht_table_used(); i++) {
+        const struct ht_process *other = &ht_node->processes[i];
+        while (HT_LOAD(other->status) == HT_STATUS_RUNNING &&
+               (int32_t)(HT_LOAD(other->answered) - verdict) < 0 && ht_now_ms() < deadline &&
+               (ht_life_of(other) == HT_LIFE_ALIVE || ht_life_of(other) == HT_LIFE_UNKNOWN))
+            ht_sleep_ms(5);
+    }
+    if (ht_job_spans_hosts())
+        ht_sleep_ms(began + ht_control_interval() + 1000 - ht_now_ms());
+}
+
+static void kill_stopped(void)
+{
+    for (unsigned i = 0; i < ht_table_used(); i++) {
+        int pid = ht_node->processes[i].pid;
+        if (pid > 1 && is_stopped(&ht_node->processes[i]))
+            kill(pid, SIGKILL);
+    }
+}
+
+static void end_process(void)
+{
+    if (ht_settings.action == HT_ACTION_CORE)
+        ht_die_by(SIGABRT);
+    syscall(SYS_exit_group, HT_EXIT_STALLED);
+}
+
+void ht_action_follow(void)
+{
+    uint32_t verdict = HT_LOAD(ht_node->verdict);
+    int64_t began = ht_now_ms();
+    bool ending = ht_settings.action != HT_ACTION_STOP;
+    struct ht_round round;
+
+    if (verdict == followed || ht_settings.action == HT_ACTION_REPORT || !ht_round_read(verdict, &round) ||
+        round.reason != HT_REASON_ACTION || (ending && !ht_process_doom()))
+        return;
+    followed = verdict;
+    ht_action_guard(true);
+    if (ht_is_leader())
+        ht_neighbours_log_absent(round.name);
+    bool unkillable =
+        ht_snapshot_log(&(struct ht_snapshot){round.name, HT_REASON_ACTION, LAST_INTERVAL_MS, ending, NULL});
+    log_action(round.name, unkillable);
+    if (ending)
+        ht_process_log_end(ht_settings.action == HT_ACTION_ABORT ? HT_EXIT_STALLED : 0,
+                           ht_settings.action == HT_ACTION_CORE ? SIGABRT : 0);
+    ht_log_flush();
+    wait_for_others(verdict, began);
+    if (ending) {
+        kill_stopped();
+        ht_process_leave();
+        end_process();
+    }
+    ht_action_guard(false);
+    ht_stalls_forgive();
+    kill(ht_identity.pid, SIGSTOP);
+}
+
+void ht_action_guard(bool on)
+{
+    if (on != (guards & 1))
+        HT_ADD(guards, 1);
+    if (on)
+        ht_queue_ring();
+}
+
+bool ht_action_backstop(void)
+{
+    static uint32_t watched;
+    static int64_t stuck_ms, looked_at;
+    uint32_t guard = HT_LOAD(guards);
+    int64_t now = ht_now_ms(), elapsed = now - looked_at;
+
+    stuck_ms = guard == watched ? stuck_ms + (elapsed < 1000 ? elapsed : 1000) : 0;
+    watched = guard;
+    looked_at = now;
+    if (!(guard & 1) || ht_settings.action == HT_ACTION_STOP)
+        return false;
+    if (stuck_ms >= ht_settings.grace + BACKSTOP_MS)
+        end_process();
+    return true;
+}

@@ -1,0 +1,323 @@
+#include "shim/watch/snapshot.h"
+
+#include "shim/describe.h"
+#include "shim/log.h"
+#include "shim/peek.h"
+#include "shim/process.h"
+#include "shim/system.h"
+#include "shim/threads.h"
+#include "shim/unwind/image.h"
+#include "shim/watch/calls.h"
+#include "shim/watch/rounds.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define MAX_THREADS 512 /* sampled at a time */
+#define SAMPLES 3
+#define SIGNALLING_MS 1000 /* after this, threads are not waited for any more */
+
+struct thread {
+    int tid;
+    char states[SAMPLES + 1];
+    uint32_t calls; /* changes when it enters or completes one */
+    uint32_t sleeps;
+    int64_t cpu_ns;
+};
+
+static struct {
+    const struct ht_snapshot *what;
+    struct thread threads[MAX_THREADS];
+    unsigned count, parts;
+    int64_t began, interval_us;
+    bool stuck;
+    struct ht_text json;
+} shot;
+static char record[HT_RECORD_MAX];
+
+struct ht_text ht_long_record(void)
+{
+    return HT_TEXT(record);
+}
+
+static const struct syscall_info {
+    long number;
+    char name[16];
+    enum { NO_FILE, DESCRIPTOR, SECOND_IS_PATH } file;
+} syscalls[] = {
+#define CALL(name, file)        \
+    {                           \
+        SYS_##name, #name, file \
+    }
+    CALL(read, DESCRIPTOR),
+    CALL(write, DESCRIPTOR),
+    CALL(pread64, DESCRIPTOR),
+    CALL(pwrite64, DESCRIPTOR),
+    CALL(readv, DESCRIPTOR),
+    CALL(writev, DESCRIPTOR),
+    CALL(ioctl, DESCRIPTOR),
+    CALL(fsync, DESCRIPTOR),
+    CALL(fdatasync, DESCRIPTOR),
+    CALL(flock, DESCRIPTOR),
+    CALL(fcntl, DESCRIPTOR),
+    CALL(recvfrom, DESCRIPTOR),
+    CALL(recvmsg, DESCRIPTOR),
+    CALL(sendto, DESCRIPTOR),
+    CALL(sendmsg, DESCRIPTOR),
+    CALL(connect, DESCRIPTOR),
+    CALL(accept, DESCRIPTOR),
+    CALL(accept4, DESCRIPTOR),
+    CALL(getdents64, DESCRIPTOR),
+    CALL(ftruncate, DESCRIPTOR),
+    CALL(openat, SECOND_IS_PATH),
+    CALL(newfstatat, SECOND_IS_PATH),
+    CALL(statx, SECOND_IS_PATH),
+    CALL(futex, NO_FILE),
+    CALL(nanosleep, NO_FILE),
+    CALL(clock_nanosleep, NO_FILE),
+    CALL(ppoll, NO_FILE),
+    CALL(pselect6, NO_FILE),
+    CALL(epoll_pwait, NO_FILE),
+    CALL(wait4, NO_FILE),
+    CALL(waitid, NO_FILE),
+    CALL(semtimedop, NO_FILE),
+    CALL(mmap, NO_FILE),
+    CALL(munmap, NO_FILE),
+    CALL(clone, NO_FILE),
+    CALL(rt_sigsuspend, NO_FILE),
+    CALL(rt_sigtimedwait, NO_FILE),
+    CALL(restart_syscall, NO_FILE),
+#ifdef SYS_poll
+    CALL(poll, NO_FILE),
+    CALL(select, NO_FILE),
+    CALL(epoll_wait, NO_FILE),
+    CALL(pause, NO_FILE),
+    CALL(vfork, NO_FILE),
+#endif
+#undef CALL
+};
+
+static void describe_sleep(struct ht_text *json, int tid, const struct ht_capture *capture)
+{
+    char path[64], text[512] = "";
+    const struct syscall_info *info = syscalls;
+
+    if (ht_read_file(HT_FORMAT(path, "/proc/self/task/%d/wchan", tid), text, sizeof text) > 1 &&
+        strcmp(capture->how, "proc") == 0)
+        ht_json_string(json, "wchan", text);
+    if (capture->syscall < 0)
+        return;
+    while (info < syscalls + HT_COUNT(syscalls) && info->number != capture->syscall)
+        info++;
+    if (info == syscalls + HT_COUNT(syscalls)) {
+        ht_json_string(json, "syscall", HT_FORMAT(text, "%ld", capture->syscall));
+        return;
+    }
+    ht_json_string(json, "syscall", info->name);
+    memset(text, 0, sizeof text);
+    HT_FORMAT(path, "/proc/self/task/%d/fd/%d", tid, (int)capture->arguments[0]);
+    if ((info->file == DESCRIPTOR && readlink(path, text, sizeof text - 1) > 0) ||
+        (info->file == SECOND_IS_PATH && ht_peek_string(capture->arguments[1], text, sizeof text) && text[0]))
+        ht_json_string(json, "file", text);
+}
+
+static uint32_t calls_of(int tid)
+{
+    const struct ht_watch *watch = ht_watch_of(tid);
+    if (!watch)
+        return 0;
+    /* A thread that repeats a test goes in and out all the time, and gets nowhere. */
+    bool in_call = watch->slot->anchor.frame && ht_call_info(watch->slot->id)->manner == HT_MANNER_CALL;
+    return watch->slot->done + in_call +
+           (ht_call_info(watch->slot->id)->api == HT_API_UCX ? 0 : watch->slot->hits * 2);
+}
+
+static void take_stack(const struct thread *thread, const struct ht_slot *slot, struct ht_capture *capture)
+{
+    const struct ht_snapshot *what = shot.what;
+    struct ht_thread_status status;
+
+    if (what->interruption && what->interruption->tid == thread->tid) {
+        *capture = (struct ht_capture){.how = "signal", .syscall = -1};
+        ht_interruption_unwind(what->interruption, slot, &capture->stack);
+        return;
+    }
+    bool kept_running = strspn(thread->states, "R") == strlen(thread->states) &&
+                        ht_thread_status(thread->tid, &status) && (uint32_t)status.sleeps == thread->sleeps;
+    enum ht_force force = what->ending ? HT_FORCE_HOLD : kept_running ? HT_FORCE_SIGNAL : HT_FORCE_NONE;
+    ht_capture(thread->tid, slot,
+               ht_now_ms() - shot.began > what->interval + SIGNALLING_MS ? HT_FORCE_NONE : force, capture);
+}
+
+static void describe_thread(struct ht_text *json, const struct thread *thread)
+{
+    const struct ht_watch *watch = ht_watch_of(thread->tid);
+    struct ht_capture capture;
+    struct ht_overrun overrun;
+    struct ht_task task;
+
+    if (!ht_task_read(ht_identity.pid, thread->tid, &task) || task.state == 'Z')
+        return;
+    ht_json_object(json, NULL);
+    ht_json_int(json, "tid", thread->tid);
+    ht_json_string(json, "name", task.name);
+    if (thread->tid == ht_identity.pid)
+        ht_json_bool(json, "main", true);
+    /* The state of a thread in our handler says nothing about the program. */
+    if (!shot.what->interruption || shot.what->interruption->tid != thread->tid) {
+        ht_json_string(json, "states", thread->states);
+        if (shot.interval_us) {
+            ht_json_fixed(json, "cpu", thread->cpu_ns / shot.interval_us, 3);
+            ht_json_bool(json, "moved", calls_of(thread->tid) != thread->calls);
+        }
+    }
+    if (watch) {
+        ht_json_open_calls(json, watch);
+        ht_json_recent_calls(json, watch);
+        if (ht_watch_overrun(watch, &overrun) && !overrun.listener)
+            ht_json_bool(json, "stalled", true);
+    }
+    take_stack(thread, watch ? watch->slot : NULL, &capture);
+    if (capture.how) {
+        ht_json_stack(json, "stack", &capture.stack);
+        ht_json_string(json, "how", capture.how);
+        describe_sleep(json, thread->tid, &capture);
+    }
+    ht_json_end_object(json);
+}
+
+static void begin_part(void)
+{
+    struct ht_text *json = &shot.json;
+
+    *json = ht_text_in(record, sizeof record - 8); /* room to close it */
+    ht_log_begin(json, "snapshot");
+    ht_json_string(json, "round", shot.what->round);
+    ht_json_string(json, "reason", ht_reason_name(shot.what->reason));
+    if (shot.interval_us)
+        ht_json_seconds(json, "interval", shot.interval_us / 1000);
+    ht_json_seconds(json, "quiet", ht_sampled_at() - ht_completed_at());
+    if (shot.parts++) {
+        ht_json_bool(json, "more", true);
+    } else {
+        if (ht_mpi_describe_process)
+            ht_mpi_describe_process(json);
+        if (ht_cuda_describe_process)
+            ht_cuda_describe_process(json);
+    }
+    ht_json_array(json, "threads");
+}
+
+static void end_part(void)
+{
+    shot.json.size = sizeof record;
+    ht_json_end_array(&shot.json);
+    ht_log_event(&shot.json);
+}
+
+static void add_thread(const struct thread *thread)
+{
+    for (int attempt = 0; attempt < 2; attempt++) {
+        size_t before = shot.json.length;
+        describe_thread(&shot.json, thread);
+        if (!shot.json.overflow && shot.json.length < sizeof record * 3 / 4)
+            return;
+        bool lost = shot.json.overflow;
+        if (lost)
+            ht_json_rewind(&shot.json, before);
+        end_part();
+        begin_part();
+        if (!lost)
+            return;
+    }
+}
+
+static void sample_threads(void)
+{
+    int samples = shot.what->interval ? SAMPLES : 1;
+    int64_t start = ht_now_us();
+    struct ht_thread_status status;
+    struct ht_task task;
+
+    for (int sample = 0; sample < samples; sample++) {
+        ht_sleep_ms(sample ? shot.what->interval / (SAMPLES - 1) : 0);
+        for (struct thread *thread = shot.threads; thread < shot.threads + shot.count; thread++) {
+            thread->states[sample] =
+                (char)(ht_task_read(ht_identity.pid, thread->tid, &task) ? task.state : 'X');
+            if (sample == 0 && shot.what->interval) {
+                thread->sleeps = ht_thread_status(thread->tid, &status) ? (uint32_t)status.sleeps : 0;
+                thread->calls = calls_of(thread->tid);
+                thread->cpu_ns = ht_thread_cpu_ns(thread->tid);
+            } else if (sample == SAMPLES - 1) {
+                thread->cpu_ns = ht_thread_cpu_ns(thread->tid) - thread->cpu_ns;
+            }
+        }
+    }
+    shot.interval_us = shot.what->interval ? ht_now_us() - start : 0;
+}
+
+/* Says whether a registration is stuck in the kernel, where it may hold the address space's lock. */
+static bool faults_may_block(void)
+{
+    for (const struct thread *thread = shot.threads; thread < shot.threads + shot.count; thread++)
+        if (strchr(thread->states, 'D') && HT_LOAD(ht_process->registering))
+            return true;
+    return false;
+}
+
+static void log_batch(void)
+{
+    sample_threads();
+    ht_image_open(faults_may_block());
+    begin_part();
+    for (const struct thread *thread = shot.threads; thread < shot.threads + shot.count; thread++) {
+        shot.stuck |= strspn(thread->states, "D") == strlen(thread->states);
+        add_thread(thread);
+    }
+    end_part();
+    ht_image_close();
+    shot.count = 0;
+}
+
+static bool list_thread(const char *name, void *context __attribute__((unused)))
+{
+    int tid = (int)strtol(name, NULL, 10);
+
+    if (shot.count == MAX_THREADS)
+        log_batch();
+    if (!ht_thread_is_ours(tid))
+        shot.threads[shot.count++] = (struct thread){.tid = tid};
+    return true;
+}
+
+bool ht_snapshot_log(const struct ht_snapshot *snapshot)
+{
+    shot.what = snapshot;
+    shot.count = shot.parts = 0;
+    shot.stuck = false;
+    shot.began = ht_now_ms();
+    ht_each_entry("/proc/self/task", list_thread, NULL);
+    log_batch();
+    ht_log_want_facts();
+    return shot.stuck;
+}
+
+void ht_snapshot_rehearse(void)
+{
+    struct ht_thread_status status;
+    struct ht_capture capture;
+    char link[8];
+
+    ht_prefault(&shot, sizeof shot);
+    ht_prefault(record, sizeof record);
+    ht_capture_prefault();
+    ht_image_open(true);
+    ht_thread_status(ht_gettid(), &status);
+    ht_capture(ht_gettid(), NULL, HT_FORCE_NONE, &capture);
+    ht_image_close();
+    ht_thread_cpu_ns(ht_identity.pid);
+    if (readlink("/proc/self", link, sizeof link) < 0)
+        ht_warn("proc", "/proc is not mounted; stalls are reported without stacks");
+}

@@ -1,0 +1,147 @@
+#include "shim/watch/watchdog.h"
+
+#include "shim/log.h"
+#include "shim/log/console.h"
+#include "shim/node/neighbours.h"
+#include "shim/node/table.h"
+#include "shim/process.h"
+#include "shim/signal/faults.h"
+#include "shim/signal/termination.h"
+#include "shim/system.h"
+#include "shim/unwind/unwind.h"
+#include "shim/watch/action.h"
+#include "shim/watch/rounds.h"
+#include "shim/watch/sampler.h"
+#include "shim/watch/snapshot.h"
+#include "shim/watch/stalls.h"
+
+#include <string.h>
+
+#define LONGEST_TICK_MS 250
+#define SHORTEST_TICK_MS 20
+#define LATE_MS 1000 /* a tick later than this was suspended, not just kept from a core */
+#define INTERVAL_MS 120
+#define ERRAND_MS 2000
+
+static struct watchdog {
+    int64_t tick, clock, sampled_at; /* `clock` leaves out suspensions; sampled_at is monotonic */
+    uint32_t answered;
+    struct ht_ration rounds;
+    bool stopping;
+
+    uint32_t errand_taken, errands_posted, errands_done;
+    void (*work)(void *context);
+    void *context;
+} dog;
+
+void ht_watchdog_prepare(void)
+{
+    int64_t tick = ht_shortest_timeout(&ht_settings) / 20;
+
+    tick = tick == 0 || tick > LONGEST_TICK_MS ? LONGEST_TICK_MS
+           : tick < SHORTEST_TICK_MS           ? SHORTEST_TICK_MS
+                                               : tick;
+    dog = (struct watchdog){.tick = tick, .sampled_at = ht_now_ms(), .answered = ht_process->answered};
+    ht_process->watchdog_tid = ht_gettid();
+    ht_sampler_prepare(tick);
+    ht_stalls_prepare();
+    ht_action_prepare();
+    ht_neighbours_prepare();
+    ht_unwind_prepare();
+    ht_snapshot_rehearse();
+}
+
+void ht_watchdog_stop(void)
+{
+    HT_STORE(dog.stopping, true);
+    ht_futex_ring(&ht_process->bell);
+}
+
+bool ht_watchdog_delegate(void (*work)(void *context), void *context)
+{
+    int64_t deadline = ht_now_ms() + ERRAND_MS;
+
+    while (!HT_CAS(dog.errand_taken, 0, 1)) {
+        if (ht_now_ms() >= deadline)
+            return false;
+        ht_sleep_ms(2);
+    }
+    dog.work = work;
+    dog.context = context;
+    uint32_t number = HT_ADD(dog.errands_posted, 1);
+    ht_futex_ring(&ht_process->bell);
+    return ht_await(&dog.errands_done, number, deadline - ht_now_ms());
+}
+
+static void sample(void)
+{
+    int64_t moment = ht_now_ms(), elapsed = moment - dog.sampled_at;
+
+    dog.sampled_at = moment;
+    dog.clock += elapsed > dog.tick + LATE_MS ? dog.tick : elapsed;
+    HT_ADD(ht_process->beat, 1);
+    ht_sample(dog.clock);
+}
+
+static void run_errand(void)
+{
+    if (HT_LOAD(dog.errands_posted) == dog.errands_done)
+        return;
+    sample();
+    dog.work(dog.context);
+    ht_futex_ring(&dog.errands_done);
+    HT_STORE(dog.errand_taken, 0);
+}
+
+/* Answers each round once, in order: a dump's requester waits for its own. */
+static void answer_rounds(void)
+{
+    uint32_t newest = HT_LOAD(ht_node->rounds);
+    struct ht_round round;
+
+    if (newest - dog.answered > HT_COUNT(ht_node->round))
+        dog.answered = newest - 1;
+    if (dog.answered == newest)
+        return;
+    if (!ht_round_read(dog.answered + 1, &round)) {
+        dog.answered += dog.answered + 1 != newest; /* the newest may be on its way */
+        return;
+    }
+    dog.answered++;
+    if (round.reason == HT_REASON_ACTION ||
+        (round.reason == HT_REASON_STALL && !ht_ration_take(&dog.rounds, 40, 300000)))
+        return;
+    ht_action_guard(ht_stalls_are_condemning());
+    if (ht_is_leader())
+        ht_neighbours_log_absent(round.name);
+    ht_snapshot_log(
+        &(struct ht_snapshot){.round = round.name, .reason = round.reason, .interval = INTERVAL_MS});
+    ht_action_guard(false);
+}
+
+void ht_watchdog_run(void)
+{
+    struct ht_ration follows = {0};
+
+    while (!HT_LOAD(dog.stopping)) {
+        uint32_t bell = HT_LOAD(ht_process->bell);
+
+        ht_table_check();
+        run_errand();
+        if (ht_now_ms() - dog.sampled_at >= dog.tick) {
+            sample();
+            ht_neighbours_watch(dog.clock);
+            if (HT_LOAD(ht_process->status) == HT_STATUS_RUNNING)
+                ht_stalls_judge(dog.clock);
+            ht_faults_watch();
+            ht_termination_watch();
+            if (ht_ration_take(&follows, 1, 5000))
+                ht_console_follow();
+        }
+        if (HT_LOAD(ht_process->status) == HT_STATUS_RUNNING) {
+            ht_action_follow();
+            answer_rounds();
+        }
+        ht_futex_wait(&ht_process->bell, bell, dog.sampled_at + dog.tick - ht_now_ms());
+    }
+}
