@@ -1,5 +1,6 @@
 #include "common/probe.h"
 
+#include "common/task.h"
 #include "common/text.h"
 
 #include <dirent.h>
@@ -17,12 +18,7 @@ enum { SHORT_PATH = 192 };
 /* Gives the first line of a file. Returns false, with an empty line, if there is none. */
 static bool read_line(const char *path, char *line, size_t size)
 {
-    int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    ssize_t length = file < 0 ? -1 : read(file, line, size - 1);
-
-    if (file >= 0)
-        close(file);
-    line[length > 0 ? length : 0] = '\0';
+    ht_read_file(path, line, size);
     line[strcspn(line, "\n")] = '\0';
     return line[0] != '\0';
 }
