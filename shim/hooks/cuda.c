@@ -1,0 +1,195 @@
+/* Each row has two wrappers. The exported one calls the next definition, as any interposer does. The routed
+ * one is handed out by dlsym and cuGetProcAddress, and calls the very function that they found, which is
+ * another one when a second interposer is loaded. */
+#include "shim/hooks/cuda.h"
+
+#include "shim/hooks/cuda_types.h"
+#include "shim/process.h"
+#include "shim/real.h"
+#include "shim/route.h"
+#include "shim/symbols.h"
+#include "shim/system.h"
+
+#include <errno.h>
+#include <string.h>
+
+enum way { EXPORTED, ROUTED };
+
+/* CUDA's rows come first in the table. */
+enum {
+    ROW_NONE,
+#define HT_CALL(name, ...) ROW_##name,
+#include "common/calls_cuda.def"
+#undef HT_CALL
+    ROW_END
+};
+_Static_assert((int)ROW_cuInit == (int)HT_CALL_cuInit, "rows are indexed by call id");
+
+static void *reals[2][ROW_END];
+
+static bool is_runtime(unsigned id)
+{
+    return id == HT_CALL_cudaHostRegister || id == HT_CALL_cudaHostUnregister;
+}
+
+static void bind_routed(const void *function)
+{
+    const struct link_map *map = ht_map_at(function);
+    bool bound = false;
+
+    for (unsigned id = 1; map && id < ROW_END; id++) {
+        void *real = ht_symbol_address(ht_object_of(map), ht_call_info(id)->name, NULL);
+        if (real && HT_CAS(reals[ROUTED][id], NULL, real))
+            bound = true;
+    }
+    if (bound) {
+        ht_real_keep(function);
+        ht_cuda_use_driver(function);
+    }
+}
+
+static __attribute__((noinline)) void *bind_exported(unsigned wanted)
+{
+    static const char *const sonames[] = {"libcuda.so.1", "libcuda.so", NULL};
+
+    for (unsigned id = 1; id < ROW_END; id++)
+        if (is_runtime(id) == is_runtime(wanted) && !HT_LOAD(reals[EXPORTED][id]))
+            HT_STORE(reals[EXPORTED][id], ht_real_find(ht_call_info(id)->name, NULL, sonames));
+
+    void *real = HT_LOAD(reals[EXPORTED][wanted]);
+    if (real && !is_runtime(wanted))
+        ht_cuda_use_driver(real);
+    return real;
+}
+
+/* A process has one driver, but may have several runtimes, each with its own current GPU and last error. */
+static void *runtime_of_caller(unsigned id, void *usual, const void *caller)
+{
+    static const void *usual_callers[64];
+    const void **known = &usual_callers[(uintptr_t)caller % HT_COUNT(usual_callers)];
+    const char *name = ht_call_info(id)->name;
+    void *real = NULL;
+
+    if (HT_LOAD(*known) == caller)
+        return usual;
+    if (ht_real_count(name, NULL, &real) > 1) {
+        /* Unless the usual one is an interposer, which has to see every call. */
+        bool is_a_runtime = ht_symbol_find(ht_object_of(ht_map_at(usual)), "cudaRuntimeGetVersion", NULL);
+        const struct link_map *map = ht_map_at(caller);
+        real = is_a_runtime ? ht_real_below(map, name, NULL) : NULL;
+        if (real && real != usual && ht_map_at(real) != map)
+            return real;
+    }
+    HT_STORE(*known, caller);
+    return usual;
+}
+
+static inline __attribute__((always_inline)) void *find_real(enum way way, unsigned id, const void *caller)
+{
+    void *real = __atomic_load_n(&reals[way][id], __ATOMIC_RELAXED);
+    if (way == ROUTED)
+        return real;
+    if (!HT_LIKELY(real))
+        real = bind_exported(id);
+    return real && is_runtime(id) ? runtime_of_caller(id, real, caller) : real;
+}
+
+static inline __attribute__((always_inline)) void leave_wait(struct ht_slot *slot, unsigned id, bool is_test,
+                                                             const void *real, CUresult result)
+{
+    if (is_test && result == HT_CUDA_NOT_READY) {
+        ht_leave_in_vain(slot);
+        return;
+    }
+    if (HT_LIKELY(result == 0))
+        ht_count(id);
+    else
+        ht_cuda_failed((struct ht_scope){slot, 0}, ht_next_call(slot), real, result);
+    if (!is_test && !HT_LIKELY(!ht_cuda_peer_untried))
+        ht_cuda_peer_untried = false;
+    ht_leave(slot);
+}
+
+#define FIRST(first, ...) ((uintptr_t)(first))
+#define THREE(first, second, third, ...) (uintptr_t)(first), (uintptr_t)(second), (uintptr_t)(third)
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): parameter lists cannot take any */
+#define BODY(way, name, manner, role, parameters, arguments, ...)                                            \
+    {                                                                                                        \
+        CUresult(*real) parameters = find_real(way, HT_CALL_##name, __builtin_return_address(0));            \
+        struct ht_slot *slot = ht_self;                                                                      \
+        CUresult result;                                                                                     \
+        if (way == EXPORTED && !real)                                                                        \
+            return HT_CUDA_SHARED_OBJECT_SYMBOL_NOT_FOUND;                                                   \
+        if (HT_ROLE_##role <= HT_ROLE_WAIT_EVENT && ht_is_idle(slot)) {                                      \
+            struct ht_call *call = ht_next_call(slot);                                                       \
+            call->aux = ht_cuda_current_gpu;                                                                 \
+            call->arg[0] = FIRST(__VA_ARGS__, 0);                                                            \
+            HT_ENTER(slot, call, HT_CALL_##name);                                                            \
+            result = real arguments;                                                                         \
+            leave_wait(slot, HT_CALL_##name, HT_MANNER_##manner == HT_MANNER_TEST, real, result);            \
+            return result;                                                                                   \
+        }                                                                                                    \
+        struct ht_cuda_call open;                                                                            \
+        open.call = (struct ht_call){HT_CALL_##name, ht_cuda_current_gpu, 0, {THREE(__VA_ARGS__, 0, 0, 0)}}; \
+        open.real = real;                                                                                    \
+        open.scope = HT_ROLE_##role < HT_ROLE_SWITCH ? HT_OPEN(&open.call) : (struct ht_scope){0};           \
+        ht_cuda_before(&open);                                                                               \
+        do                                                                                                   \
+            result = real arguments;                                                                         \
+        while (ht_cuda_after(&open, result));                                                                \
+        return result;                                                                                       \
+    }
+
+#define HT_CALL(name, class, manner, role, parameters, arguments, ...)                  \
+    HT_EXPORT CUresult name parameters;                                                 \
+    CUresult name parameters BODY(EXPORTED, name, manner, role, parameters, arguments,  \
+                                  __VA_ARGS__) static CUresult routed_##name parameters \
+    BODY(ROUTED, name, manner, role, parameters, arguments, __VA_ARGS__)
+#include "common/calls_cuda.def"
+#undef HT_CALL
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* Not a table: a relocation for each row would slow every process's start. */
+static void *routed_wrapper(unsigned id)
+{
+    switch (id) {
+#define HT_CALL(name, ...) \
+    case HT_CALL_##name:   \
+        return routed_##name;
+#include "common/calls_cuda.def"
+#undef HT_CALL
+    default:
+        return NULL;
+    }
+}
+
+/* Returns the row whose routed wrapper calls `real`, or 0. `*named` says whether any row is in question. */
+static unsigned row_calling(const char *name, const void *real, bool *named)
+{
+    unsigned found = 0;
+    size_t length = strlen(name);
+
+    for (unsigned id = 1; id < ROW_END; id++) {
+        const char *candidate = ht_call_info(id)->name;
+        if (strncmp(candidate, name, length) != 0 || (candidate[length] && candidate[length] != '_'))
+            continue;
+        *named = true;
+        /* A linker may have merged equal functions; then the name decides. */
+        if (HT_LOAD(reals[ROUTED][id]) == real && (!found || !candidate[length]))
+            found = id;
+    }
+    return found;
+}
+
+void *ht_cuda_route(const char *name, void *real)
+{
+    bool named = false;
+    unsigned id = row_calling(name, real, &named);
+
+    if (!id && named && !ht_is_own_code(real)) {
+        bind_routed(real);
+        id = row_calling(name, real, &named);
+    }
+    return id ? routed_wrapper(id) : real;
+}

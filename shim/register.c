@@ -1,0 +1,234 @@
+#include "shim/register.h"
+
+#include "shim/gate.h"
+#include "shim/hooks/cuda.h"
+#include "shim/ledger.h"
+#include "shim/log.h"
+#include "shim/process.h"
+#include "shim/system.h"
+
+#include <errno.h>
+
+#define LONGEST_BACK_OFF_MS 64
+#define LONGEST_DRAIN_MS 1000
+
+/* The thread's open registration. Values only: the frames may be left by longjmp or cancellation. */
+static __thread struct {
+    bool holds;     /* the semaphore, taken here */
+    bool in_driver; /* counted in the process's `registering` */
+    bool settled;   /* by an inner wrapper */
+    int pid;        /* of the process in which this was so */
+} current;
+
+static bool is_cuda(const struct ht_registration *pin)
+{
+    return ht_call_info(pin->call->id)->api == HT_API_CUDA;
+}
+
+static bool is_registration(unsigned id)
+{
+    return ht_call_info(id)->class == HT_CLASS_REGISTER;
+}
+
+/* Says whether any of a slot's outer `levels` calls is a registration. */
+static bool registers_within(const struct ht_slot *slot, unsigned levels)
+{
+    for (unsigned i = 0; i < levels && i <= HT_MAX_NESTED; i++)
+        if (is_registration(i ? slot->nested[i - 1].id : slot->id))
+            return true;
+    return false;
+}
+
+static void take_turn(struct ht_scope scope)
+{
+    if (ht_gate_enter(scope, HT_GATE_REGISTER))
+        current.holds = true;
+}
+
+static void end_turn(void)
+{
+    if (current.holds && ht_gate_is_held())
+        ht_gate_leave();
+    current.holds = false;
+}
+
+static void enter_driver(struct ht_registration *pin)
+{
+    pin->ticket = HT_LOAD(ht_node->ticket);
+    if (!current.in_driver)
+        HT_ADD(ht_process->registering, 1);
+    current.in_driver = true;
+}
+
+static void leave_driver(void)
+{
+    if (!current.in_driver)
+        return;
+    HT_STORE(ht_process->registered_at, HT_ADD(ht_node->ticket, 1));
+    HT_ADD(ht_process->registering, -1);
+    current.in_driver = false;
+}
+
+/* `registering` stays up after a thread is cancelled in the driver, so its slots must bear it out. */
+static bool has_other_in_driver(const struct ht_process *process)
+{
+    if (HT_LOAD(process->status) != HT_STATUS_RUNNING || !HT_LOAD(process->registering))
+        return false;
+    for (const struct ht_slot *slot = process->slots; slot < process->slots + HT_MAX_SLOTS; slot++)
+        if (slot != ht_self && ht_is_inside(slot) && !slot->queued && registers_within(slot, 1 + slot->depth))
+            return true;
+    return false;
+}
+
+/* Finds the processes that are in the driver, or came back from it after `ticket`. */
+static struct ht_rivals find_rivals(uint64_t ticket)
+{
+    struct ht_rivals rivals = {0};
+    unsigned used = HT_LOAD(ht_node->used);
+
+    for (unsigned i = 0; i < used && i < HT_MAX_PROCESSES; i++) {
+        const struct ht_process *process = &ht_node->processes[i];
+        if (!has_other_in_driver(process) && HT_LOAD(process->registered_at) <= ticket)
+            continue;
+        if (rivals.count < HT_MAX_RIVALS) {
+            rivals.first[rivals.count].pid = process->pid;
+            rivals.first[rivals.count].rank = process->rank;
+        }
+        rivals.count++;
+    }
+    return rivals;
+}
+
+static bool is_race_error(const struct ht_registration *pin, int error)
+{
+    if (is_cuda(pin))
+        return error == HT_CUDA_INVALID_VALUE || error == HT_CUDA_OUT_OF_MEMORY ||
+               error == HT_CUDA_OPERATING_SYSTEM;
+    return error == ENOMEM || error == EAGAIN || error == EBUSY;
+}
+
+static bool is_hopeless(const struct ht_registration *pin)
+{
+    unsigned fatal = HT_RANGE_UNMAPPED | HT_RANGE_UNREADABLE | (pin->writes ? HT_RANGE_READ_ONLY : 0);
+    if (!pin->length || (pin->address ? ht_range_flaws(pin->address, pin->length) & fatal : is_cuda(pin)))
+        return true;
+    if (is_cuda(pin)) /* its driver pins past the limit */
+        return false;
+
+    struct ht_memlock memlock = ht_memlock_read();
+    return !memlock.exempt && memlock.limit >= 0 && pin->length + memlock.pinned > (size_t)memlock.limit;
+}
+
+static bool deserves_retry(const struct ht_registration *pin, int error)
+{
+    static struct ht_ration unprovoked;
+
+    if (pin->once || pin->failure.attempts > (unsigned)ht_settings.retries || !is_race_error(pin, error))
+        return false;
+    if (pin->failure.attempts > 1)
+        return true;
+    /* With no rival in sight the cause is seldom a race. A program that tolerates many such errors must not
+     * pay for each with a back-off. */
+    return (pin->failure.rivals.count || ht_ration_take(&unprovoked, 32, 100)) && !is_hopeless(pin);
+}
+
+/* The semaphore keeps other retries out. First attempts that are not serialized have to be waited for. */
+static void prepare_retry(struct ht_registration *pin)
+{
+    int64_t pause = INT64_C(1) << 2 * (pin->failure.attempts < 8 ? pin->failure.attempts - 1 : 8);
+    int64_t patience = ht_settings.class_timeout[HT_CLASS_REGISTER] / 4 / pin->failure.attempts;
+
+    take_turn(pin->scope);
+    ht_sleep_ms(pause < LONGEST_BACK_OFF_MS ? pause : LONGEST_BACK_OFF_MS);
+    if (!patience || patience > LONGEST_DRAIN_MS)
+        patience = LONGEST_DRAIN_MS;
+    for (int64_t until = ht_now_ms() + patience; find_rivals(UINT64_MAX).count && ht_now_ms() < until;)
+        ht_sleep_ms(1);
+    enter_driver(pin);
+}
+
+static void add_to_ledger(const struct ht_registration *pin, uintptr_t key)
+{
+    ht_ledger_add(&(struct ht_ledger_entry){
+        .key = key,
+        .address = pin->address,
+        .length = pin->length,
+        .caller = ht_outermost_call(pin->scope, pin->call)->caller,
+        .flags = pin->flags,
+        .call = (uint16_t)pin->call->id,
+        .kind = is_cuda(pin) ? HT_LEDGER_REGISTERED : HT_LEDGER_VERBS,
+        .gpu = is_cuda(pin) ? (uint8_t)ht_cuda_current_gpu : 0,
+    });
+}
+
+void ht_register_begin(struct ht_registration *pin, struct ht_scope scope)
+{
+    pin->scope = scope;
+    pin->entry_errno = errno;
+    if (!scope.slot)
+        return;
+
+    pin->nested = registers_within(scope.slot, scope.level);
+    if (!pin->nested) {
+        current.in_driver &= current.pid == ht_identity.pid;
+        current.pid = ht_identity.pid;
+        current.holds = false;
+        leave_driver();
+    }
+    current.settled = false;
+    /* An outer wrapper that is in the driver has had its turn, or has given up waiting for one. */
+    if (!current.in_driver && ht_settings.serialize & (is_cuda(pin) ? HT_SERIALIZE_CUDA : HT_SERIALIZE_VERBS))
+        take_turn(scope);
+    pin->failure.serialized = ht_gate_is_held();
+    enter_driver(pin);
+}
+
+/* Returns true if the caller must try again. */
+static bool settle(struct ht_registration *pin, int error, uintptr_t key)
+{
+    struct ht_failure *failure = &pin->failure;
+    bool failed = error && !pin->probe;
+
+    if (failure->attempts++ == 0 && failed) {
+        failure->error = error;
+        failure->rivals = find_rivals(pin->ticket);
+    }
+    leave_driver();
+    if (failed && deserves_retry(pin, error)) {
+        prepare_retry(pin);
+        return true;
+    }
+    end_turn();
+    if (!error)
+        add_to_ledger(pin, key);
+    if (failure->error) {
+        failure->call = pin->call;
+        failure->address = pin->address;
+        failure->length = pin->length;
+        failure->recovered = !error;
+        ht_failure_log(pin->scope, failure);
+    }
+    current.settled = true;
+    return false;
+}
+
+bool ht_register_again(struct ht_registration *pin, int error, uintptr_t key)
+{
+    if (!pin->scope.slot)
+        return false;
+
+    int saved = errno;
+    bool again = !current.settled && settle(pin, error, key);
+    if (!again)
+        ht_count_exactly(pin->call->id, error && !pin->probe);
+    errno = again ? pin->entry_errno : saved;
+    return again;
+}
+
+void ht_register_step_aside(struct ht_scope scope)
+{
+    if (scope.slot && registers_within(scope.slot, scope.level)) {
+        leave_driver();
+        end_turn();
+    }
+}
