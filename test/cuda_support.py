@@ -1,5 +1,6 @@
 """The test driver, programs for it, and the CUDA Toolkit."""
 
+import hashlib
 import os
 import re
 import shutil
@@ -12,7 +13,7 @@ _TABLE = (ROOT / "common/calls_cuda.def").read_text()
 ROWS = re.findall(r"^HT_CALL\((\w+), (\w+), (\w+), (\w+),", _TABLE, re.MULTILINE)
 
 # The build cache does not know that these programs include the table of calls.
-FROM_TABLE = f"-DTABLE_LENGTH={len(_TABLE)}"
+FROM_TABLE = f"-DTABLE_{hashlib.sha256(_TABLE.encode()).hexdigest()[:8]}"
 
 
 def driver(soname="libcuda.so.1", **options):
@@ -37,6 +38,15 @@ def results(process, step):
     return [int(line.split()[1]) for line in process.stdout.splitlines() if line.startswith(step + " ")]
 
 
+def counts(job):
+    """Returns [count, failed] for each call that the job's ended processes made."""
+    totals = {}
+    for record in job.records("exit"):
+        for name, pair in record.get("calls", {}).items():
+            totals[name] = [old + new for old, new in zip(totals.get(name, [0, 0]), pair)]
+    return totals
+
+
 def toolkit():
     """Returns the CUDA Toolkit's directory, or skips the test."""
     nvcc = shutil.which("nvcc")
@@ -52,3 +62,14 @@ def toolkit_file(name):
     found = [path for place in places for path in toolkit().glob(f"{place}/{name}")]
     assert found, f"the CUDA Toolkit in {toolkit()} has no {name}"
     return found[0]
+
+
+def include_flags():
+    return ["-isystem", toolkit_file("cuda.h").parent]
+
+
+def runtime_flags(linking="static"):
+    """Returns the flags that build a C program with the real runtime."""
+    if linking == "static":
+        return [*include_flags(), toolkit_file("libcudart_static.a"), "-lstdc++", "-ldl", "-lrt"]
+    return [*include_flags(), *linked_to(toolkit_file("libcudart.so"))]
