@@ -1,0 +1,67 @@
+"""What the shim costs on a real GPU. Each figure is a median, with half the width of its 95% interval."""
+
+import collections
+import contextlib
+import os
+import statistics
+import subprocess
+import tempfile
+from pathlib import Path
+
+import cuda_support as cuda
+from harness import Job, build
+
+PAIRS = 15
+
+
+def measure(job, *argv, **options):
+    """Returns the samples of one run, by name and variant."""
+    process = job.run(*argv, limit=300, **options)
+    assert process.status == 0, process.stderr
+    samples = collections.defaultdict(list)
+    for name, variant, nanoseconds in map(str.split, process.stdout.splitlines()):
+        samples[name, variant].append(float(nanoseconds))
+    return samples
+
+
+def median_of(values):
+    """Returns the median and its noise, from the order statistics that bound it."""
+    values = sorted(values)
+    low = max(0, round(len(values) / 2 - len(values) ** 0.5))
+    return statistics.median(values), (values[-1 - low] - values[low]) / 2
+
+
+def show(title, base, other, unit, target=None):
+    """Prints what `other` adds to `base`, sample by sample, in percent or microseconds."""
+    added, noise = median_of([100 * (b / a - 1) if unit == "%" else (b - a) / 1e3 for a, b in zip(base, other)])
+    verdict = "" if target is None else f"target {target} {unit}: {'met' if added <= target else 'MISSED'}"
+    times = f"{statistics.median(base) / 1e3:10.3f} -> {statistics.median(other) / 1e3:10.3f} us"
+    print(f"{title:46}{times} {added:+8.2f} +- {noise:5.2f} {unit:3}{verdict}", flush=True)
+
+
+def main(job):
+    subprocess.run(["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"], check=True)
+    program = build("gpu_bench.c", "-O2", *cuda.runtime_flags(), cuda.toolkit_file("stubs/libcuda.so"))
+    pinned = ("taskset", "-c", max(os.sched_getaffinity(0)), program)
+
+    runs = {"plain": [], "shim": []}
+    for _ in range(PAIRS):
+        for variant, medians in runs.items():
+            samples = measure(job, *pinned, variant, shim=variant == "shim")
+            medians.append(statistics.median(samples["runtime_sync", variant]))
+    assert sum(count for name, (count, _) in cuda.counts(job).items() if "Synchronize" in name) >= PAIRS * 1000
+    show("idle cudaDeviceSynchronize", runs["plain"], runs["shim"], "%", 3)
+
+    samples = measure(job, *pinned, "calls") | measure(job, program, "bursts")
+    show("idle cuCtxSynchronize, within one process", samples["driver_sync", "plain"], samples["driver_sync", "shim"], "%")
+    show("uncontended registration of a page", samples["register", "plain"], samples["register", "shim"], "us", 2)
+    for name, size in (("burst_64", "64 KiB"), ("burst_65536", "64 MiB")):
+        show(f"8 processes, {size}, over a bare mutex", samples[name, "mutex"], samples[name, "shim"], "%", 10)
+        show(f"8 processes, {size}, over no serializing", samples[name, "plain"], samples[name, "shim"], "%")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as directory, contextlib.ExitStack() as stack:
+        scratch = Job(Path(directory))
+        stack.callback(lambda: [process.kill() for process in scratch.processes])
+        main(scratch)
