@@ -53,7 +53,12 @@ def main(job):
     show("idle cudaDeviceSynchronize", runs["plain"], runs["shim"], "%", 3)
 
     samples = measure(job, *pinned, "calls") | measure(job, program, "bursts")
-    show("idle cuCtxSynchronize, within one process", samples["driver_sync", "plain"], samples["driver_sync", "shim"], "%")
+    show(
+        "idle cuCtxSynchronize, within one process",
+        samples["driver_sync", "plain"],
+        samples["driver_sync", "shim"],
+        "%",
+    )
     show("uncontended registration of a page", samples["register", "plain"], samples["register", "shim"], "us", 2)
     for name, size in (("burst_64", "64 KiB"), ("burst_65536", "64 MiB")):
         show(f"8 processes, {size}, over a bare mutex", samples[name, "mutex"], samples[name, "shim"], "%", 10)

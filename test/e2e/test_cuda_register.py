@@ -14,7 +14,9 @@ ROUTES = {"driver": "register", "runtime": "runtime_register"}
 def race(job, step="register", **options):
     """Has eight processes register at once, three times. Returns how many registrations failed."""
     environment = {"FAKE_CUDA_RACE": job.directory / "pages"}
-    process = job.run(cuda.steps(), "fork:8", "init", *["meet", step, "unregister", "meet"] * 3, env=environment, **options)
+    process = job.run(
+        cuda.steps(), "fork:8", "init", *["meet", step, "unregister", "meet"] * 3, env=environment, **options
+    )
     assert process.status == 0 and len(cuda.results(process, step)) == 24
     return sum(map(bool, cuda.results(process, step)))
 
@@ -115,7 +117,12 @@ def test_a_bad_range_fails_at_once_and_is_logged_with_its_mappings(job, flaw, pe
     (failure,) = job.records("failure")
     assert (failure["error"], failure["attempts"]) == ("CUDA_ERROR_INVALID_VALUE", 1)
     assert failure["call"]["args"] | {"address": 0} == {
-        "address": 0, "length": 65536, "flags": 2, "gpu": 1, "bus": "0000:18:00.0"}
+        "address": 0,
+        "length": 65536,
+        "flags": 2,
+        "gpu": 1,
+        "bus": "0000:18:00.0",
+    }
     assert failure["mappings"][0]["permissions"] == permissions
     assert failure["unmapped"] == (flaw == "unmap_half")
     assert failure["stack"] in [stack["id"] for stack in job.records("stack")]
@@ -153,4 +160,6 @@ def test_a_fault_shows_the_live_gpu_allocation_at_its_address(job, after, kinds)
     assert job.run(cuda.steps(), "retain:1", "alloc", after, "touch_gpu:100").status == -signal.SIGSEGV
     (fault,) = job.records("fault")
     assert [entry["kind"] for entry in fault["ledger"]] == kinds
-    assert all(entry["gpu"] == 1 and int(entry["address"], 16) + 100 == int(fault["address"], 16) for entry in fault["ledger"])
+    assert all(
+        entry["gpu"] == 1 and int(entry["address"], 16) + 100 == int(fault["address"], 16) for entry in fault["ledger"]
+    )

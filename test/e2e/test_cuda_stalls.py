@@ -119,5 +119,7 @@ def test_a_refused_context_names_the_gpu_that_another_process_holds(job):
 def test_results_come_back_unchanged_and_errors_are_logged(job, call, step, code, name):
     process = job.run(cuda.steps(), "retain", step, step, env={"FAKE_CUDA_FAIL": f"{call}:{code}"})
     assert cuda.results(process, step) == [code, code]
-    assert [(failure["code"], failure["error"]) for failure in job.records("failure")] == [(code, name)] * 2 * bool(name)
+    assert [(failure["code"], failure["error"]) for failure in job.records("failure")] == [(code, name)] * 2 * bool(
+        name
+    )
     assert cuda.counts(job)[call] == [2, 2 * bool(name)]

@@ -179,7 +179,9 @@ def test_a_thread_stuck_in_the_loader_blocks_no_later_first_call(job):
 
 def test_each_of_two_runtimes_gets_its_own_callers(job):
     users = [
-        build_library("cuda_steps.c", f"libuser{n}.so", *linked_to(cuda.runtime(f"libcudart.so.{n}")), *linked_to(cuda.driver()))
+        build_library(
+            "cuda_steps.c", f"libuser{n}.so", *linked_to(cuda.runtime(f"libcudart.so.{n}")), *linked_to(cuda.driver())
+        )
         for n in (12, 13)
     ]
     script = f"""import ctypes

@@ -43,7 +43,13 @@ def test_an_nvcc_program_is_seen_and_gives_the_same_result(job, flavour):
     assert plain.stdout == shimmed.stdout == f"{sum(n * n for n in range(65536))}\n"
     counts = cuda.counts(job)
     stream, copy = ("_ptsz", "_ptds") if flavour == "per-thread" else ("", "")
-    for name in (PIN, "cuMemHostUnregister", "cuEventSynchronize", f"cuStreamSynchronize{stream}", f"cuMemcpyDtoH_v2{copy}"):
+    for name in (
+        PIN,
+        "cuMemHostUnregister",
+        "cuEventSynchronize",
+        f"cuStreamSynchronize{stream}",
+        f"cuMemcpyDtoH_v2{copy}",
+    ):
         assert counts[name] == [1, 0]
     assert seen(job, RETAIN) >= 1 and seen(job, "cuCtxSynchronize") == 1
     assert ("cudaHostRegister" in counts) == (flavour == "shared")

@@ -50,7 +50,8 @@ int main(int argc, char **argv)
     long *at = mmap(CELLS, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
     for (int i = 2; i < argc && at == CELLS; i++) {
-        CUresult (*function)(long *, long *, long *, long *, long *, long *, long *, long *) = find(argv[1], argv[i]);
+        CUresult (*function)(long *, long *, long *, long *, long *, long *, long *, long *) =
+            find(argv[1], argv[i]);
         if (!function || function(at, at + 1, at + 2, at + 3, at + 4, at + 5, at + 6, at + 7) != 0)
             return 1;
     }

@@ -1,5 +1,5 @@
-/* Compiles only if each CUDA wrapper has the type that the toolkit's headers give its function. With SHIM_TYPES
- * it prints the parameters' sizes as the shim declares them, and otherwise as the toolkit does. */
+/* Compiles only if each CUDA wrapper has the type that the toolkit's headers give its function. With
+ * SHIM_TYPES it prints the parameters' sizes as the shim declares them, and otherwise as the toolkit does. */
 #include "shim/hooks/cuda_errors.h"
 
 #include <stdio.h>
@@ -23,8 +23,9 @@ HT_CUDA_ERRORS(SAME_NUMBER)
 int main(void)
 {
     /* All other parameters are plain C types or pointers. */
-    printf("%zu %zu %zu %zu %zu\n", sizeof(CUresult), sizeof(CUdevice), sizeof(CUdeviceptr), sizeof(cuuint64_t),
-           sizeof(CUmemGenericAllocationHandle));
-    printf("%zu %zu %zu %zu %zu\n", sizeof(CUcontext), sizeof(CUstream), sizeof(CUevent), sizeof(CUarray), sizeof(CUmemoryPool));
+    printf("%zu %zu %zu %zu %zu\n", sizeof(CUresult), sizeof(CUdevice), sizeof(CUdeviceptr),
+           sizeof(cuuint64_t), sizeof(CUmemGenericAllocationHandle));
+    printf("%zu %zu %zu %zu %zu\n", sizeof(CUcontext), sizeof(CUstream), sizeof(CUevent), sizeof(CUarray),
+           sizeof(CUmemoryPool));
     return 0;
 }

@@ -81,8 +81,12 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } cases[] = {{"work", work}, {"entry_point", entry_point}, {"free_behind_kernel", free_behind_kernel},
-                 {"query_loop", query_loop}, {"register_twice", register_twice}, {"register_read_only", register_read_only}};
+    } cases[] = {{"work", work},
+                 {"entry_point", entry_point},
+                 {"free_behind_kernel", free_behind_kernel},
+                 {"query_loop", query_loop},
+                 {"register_twice", register_twice},
+                 {"register_read_only", register_read_only}};
 
     on_host = mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     MUST(cudaMalloc((void **)&on_gpu, SIZE));

@@ -1,5 +1,6 @@
-/* Eight processes register at once, 20 times. It prints how many registrations reached the driver, and how many
- * did so while another was there. With WITNESS it is the library that counts them, between shim and driver. */
+/* Eight processes register at once, 20 times. It prints how many registrations reached the driver, and how
+ * many did so while another was there. With WITNESS it is the library that counts them, between shim and
+ * driver. */
 #include "gpu_burst.h"
 
 #include <dlfcn.h>

@@ -30,7 +30,10 @@ static void look_up(const char *step, void *handle, const char *wanted)
     if (found)
         dladdr(found, &info);
     printf("%s: %s, %s%s\n", step, basename(info.dli_fname),
-           !error ? "no error" : strstr(error, name) ? "error" : error, kept);
+           !error                ? "no error"
+           : strstr(error, name) ? "error"
+                                 : error,
+           kept);
 }
 
 #ifdef PLUGIN
@@ -48,7 +51,12 @@ void take(const char *step)
     else if (*step == 'c')
         printf("call: %u\n", ((unsigned (*)(long, long, long))found)(0, 0, 0));
     else
-        look_up(step, *step == 'd' ? RTLD_DEFAULT : *step == 'n' ? RTLD_NEXT : *step == 'l' ? library : dlopen(NULL, RTLD_NOW), value);
+        look_up(step,
+                *step == 'd'   ? RTLD_DEFAULT
+                : *step == 'n' ? RTLD_NEXT
+                : *step == 'l' ? library
+                               : dlopen(NULL, RTLD_NOW),
+                value);
 }
 
 int main(int argc, char **argv)
