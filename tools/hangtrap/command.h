@@ -17,5 +17,6 @@ int ht_usage_error(const char *command, const char *format, ...) HT_PRINTF(2);
 int ht_option_error(int result, char **argv);
 
 /* Each takes the arguments from its own name on, and returns the exit status. main answers --help. */
+int ht_report_main(int argc, char **argv);
 
 #endif

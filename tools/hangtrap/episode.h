@@ -42,6 +42,12 @@ struct ht_episodes {
     struct ht_events listeners;             /* stalls of threads whose process worked on */
 };
 
+/* Says whether the job was already being ended on a fault's host: by a signal, the action or a death. */
+bool ht_fault_is_late(const struct ht_event *fault);
+
+/* Returns the monotonic time at which a `fault` or `mpi_abort` began. */
+double ht_fault_began(const struct ht_event *fault);
+
 struct ht_episodes ht_find_episodes(const struct ht_job *job);
 
 /* Returns a view of the job by one round of snapshots. */

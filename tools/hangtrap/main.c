@@ -4,6 +4,14 @@
 #include <stdio.h>
 #include <string.h>
 
+#define REPORT_OPTIONS                                           \
+    "  --format FORMAT  text (the default), json, dot or html\n" \
+    "  --all            abridge nothing, and list every whole stack\n" SYSROOT_OPTION
+#define SYSROOT_OPTION "  --sysroot DIR    look for the job's binaries and debug files under DIR first\n"
+#define PATH_HELP                                                                              \
+    "\nPATH is a job's log directory, or a directory of jobs, of which the newest is taken.\n" \
+    "The default is $HANGTRAP_DIR, or else ./hangtrap-logs.\n"
+
 static int help(int argc, char **argv);
 
 static const struct command {
@@ -12,6 +20,8 @@ static const struct command {
     const char *arguments, *purpose;
     const char *details; /* the rest of its --help */
 } commands[] = {
+    {"report", ht_report_main, "[OPTION...] [PATH]", "say which rank is at fault, where and why",
+     REPORT_OPTIONS PATH_HELP "Exits with 0 if there are no findings, 1 if there are, and 2 on an error.\n"},
     {"help", help, "[COMMAND]", "describe a command", ""},
 };
 

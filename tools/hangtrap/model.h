@@ -62,6 +62,8 @@ struct ht_job {
     HT_LIST(struct ht_host *) hosts; /* by name */
     struct ht_proc **ranks;          /* each rank's principal process; NULL for a rank that logged nothing */
     struct ht_strings skipped;       /* what could not be read, by file and line */
+    bool size_known;                 /* false if no launcher told it */
+    const char *sysroot;             /* where to look for its binaries first, or NULL */
     struct ht_map events, definitions, definitions_by_type;
     struct ht_symbols *symbols;
 };
@@ -89,6 +91,12 @@ struct ht_proc *ht_find_process(const struct ht_host *host, int pid);
 
 /* Returns the seconds from one event to another: by the monotonic clock on one host, else by wall clocks. */
 double ht_seconds_between(const struct ht_event *from, const struct ht_event *to);
+
+/* Says whether the process ended by itself with status 0. */
+bool ht_exited_well(const struct ht_proc *process);
+
+/* Makes a thread of a snapshot's entry, or of a `stall` or `fault` record. */
+struct ht_thread ht_thread_from(const struct ht_value *record);
 
 /* Returns a host's value of a HANGTRAP_ variable, or "". */
 const char *ht_host_setting(const struct ht_host *host, const char *name);

@@ -47,6 +47,9 @@ const char *ht_call_text(const struct ht_value *call);
 /* The text with its first letter in upper case. */
 const char *ht_capital(const char *text);
 
+/* Monotonic time in seconds. */
+double ht_clock(void);
+
 const char *ht_base_name(const char *path);
 bool ht_starts_with(const char *text, const char *prefix);
 

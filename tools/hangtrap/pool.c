@@ -107,6 +107,20 @@ const char *ht_sprintf(const char *format, ...)
     return text;
 }
 
+FILE *ht_writer_open(struct ht_writer *writer)
+{
+    writer->stream = checked(open_memstream(&writer->data, &writer->length));
+    return writer->stream;
+}
+
+const char *ht_writer_close(struct ht_writer *writer)
+{
+    checked(fclose(writer->stream) == 0 ? writer->data : NULL);
+    const char *text = ht_sprintf("%s", writer->data);
+    free(writer->data);
+    return text;
+}
+
 static uint64_t mix(uint64_t hash, uint64_t word)
 {
     __uint128_t product = (__uint128_t)(hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);

@@ -5,6 +5,8 @@
 
 #include "common/text.h"
 
+#include <stdio.h>
+
 #define HT_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
 /* Returns zeroed memory for `count` items. */
@@ -13,6 +15,15 @@ void *ht_alloc(size_t count, size_t size) __attribute__((returns_nonnull));
 
 const char *ht_sprintf(const char *format, ...) HT_PRINTF(1) __attribute__((returns_nonnull));
 const char *ht_vsprintf(const char *format, __builtin_va_list arguments) __attribute__((returns_nonnull));
+
+/* Builds a string through a stream. */
+struct ht_writer {
+    FILE *stream;
+    char *data;
+    size_t length;
+};
+FILE *ht_writer_open(struct ht_writer *writer) __attribute__((returns_nonnull));
+const char *ht_writer_close(struct ht_writer *writer) __attribute__((returns_nonnull));
 
 /* Returns the one stored copy of these bytes, followed by a NUL. Equal bytes give equal pointers. */
 const void *ht_intern(const void *bytes, size_t length) __attribute__((returns_nonnull));

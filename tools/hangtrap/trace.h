@@ -32,6 +32,9 @@ const struct ht_frame *ht_user_frame(const struct ht_trace *trace);
 /* Returns the frame that a key such as a call's `at` names, or NULL. */
 const struct ht_frame *ht_frame_of(const struct ht_job *job, const struct ht_value *record, const char *key);
 
+/* Returns a sentence for each reason why frames looked up so far have no names. */
+struct ht_strings ht_symbol_problems(const struct ht_job *job);
+
 /* Says whether any frame's function, or the file name of its module, starts with `prefix`. */
 bool ht_trace_has_function(const struct ht_trace *trace, const char *prefix);
 bool ht_trace_has_module(const struct ht_trace *trace, const char *prefix);

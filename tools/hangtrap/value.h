@@ -51,7 +51,10 @@ bool ht_equal(const struct ht_value *a, const struct ht_value *b);
 /* Returns a value as a person would write it: "4096", "a, b", "peer=1 tag=7"; "" for NULL. */
 const char *ht_show(const struct ht_value *value) __attribute__((returns_nonnull));
 
-/* Parses one JSON text. Returns NULL and sets `*error` if it is not valid. */
+#define HT_NESTING_LIMIT 32
+
+/* Parses one JSON text, on any thread. Returns NULL and sets `*error` if it is not valid or nests too deep.
+ */
 const struct ht_value *ht_parse(const char *text, size_t length, const char **error);
 
 #endif

@@ -1,0 +1,120 @@
+/* Turns JSON text into values. Jansson's own tree is ten times their size, so it lives only for one line. */
+#include "tools/hangtrap/value.h"
+
+#include <jansson.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define SCRATCH_SIZE ((size_t)256 << 10)
+#define STRINGIFY(x) #x
+#define TOO_DEEP(limit) "nested more than " STRINGIFY(limit) " deep"
+
+/* While a line is parsed, Jansson allocates from here, which takes no lock and needs no freeing. */
+static __thread struct {
+    _Alignas(16) char data[SCRATCH_SIZE];
+    size_t used;
+    bool active, spilled;
+} scratch;
+
+static void *scratch_alloc(size_t size)
+{
+    size_t rounded = (size + 15) & ~(size_t)15;
+#ifndef HT_POOL_EXACT
+    if (scratch.active && rounded < SCRATCH_SIZE - scratch.used) {
+        scratch.used += rounded;
+        return scratch.data + scratch.used - rounded;
+    }
+#endif
+    scratch.spilled = true;
+    return malloc(rounded);
+}
+
+static void scratch_free(void *memory)
+{
+    if ((uintptr_t)memory - (uintptr_t)scratch.data >= SCRATCH_SIZE)
+        free(memory);
+}
+
+__attribute__((constructor)) static void set_up_jansson(void)
+{
+    json_set_alloc_funcs(scratch_alloc, scratch_free);
+    json_object_seed(0); /* before there are threads to race for it */
+}
+
+static bool convert(json_t *json, struct ht_value *value, int depth);
+
+// NOLINTNEXTLINE(misc-no-recursion): `depth` bounds it.
+static bool convert_container(json_t *json, struct ht_value *value, int depth)
+{
+    bool object = json_is_object(json);
+    size_t count = object ? json_object_size(json) : json_array_size(json);
+    size_t size = count * (object ? sizeof(struct ht_member) : sizeof(struct ht_value));
+    void *items = scratch_alloc(size);
+    void *next = json_object_iter(json);
+    bool good = items && depth < HT_NESTING_LIMIT;
+
+    for (size_t i = 0; good && i < count; i++) {
+        if (object) {
+            struct ht_member *member = (struct ht_member *)items + i;
+            member->key = ht_intern_string(json_object_iter_key(next));
+            good = convert(json_object_iter_value(next), &member->value, depth + 1);
+            next = json_object_iter_next(json, next);
+        } else {
+            good = convert(json_array_get(json, i), (struct ht_value *)items + i, depth + 1);
+        }
+    }
+    if (good)
+        *value = (struct ht_value){object ? HT_OBJECT : HT_ARRAY, (uint32_t)count,
+                                   .elements = ht_intern(items, size)};
+    scratch_free(items);
+    return good;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion)
+static bool convert(json_t *json, struct ht_value *value, int depth)
+{
+    if (json_is_object(json) || json_is_array(json))
+        return convert_container(json, value, depth);
+    if (json_is_string(json))
+        *value = (struct ht_value){HT_STRING, .string = ht_intern_string(json_string_value(json))};
+    else if (json_is_integer(json))
+        *value = (struct ht_value){HT_INTEGER, .integer = json_integer_value(json)};
+    else if (json_is_real(json))
+        *value = (struct ht_value){HT_REAL, .real = json_real_value(json)};
+    else
+        *value = (struct ht_value){json_is_null(json) ? HT_NULL : HT_BOOLEAN, .integer = json_is_true(json)};
+    return true;
+}
+
+static const char *explain(const json_error_t *error)
+{
+    switch (json_error_code(error)) {
+    case json_error_stack_overflow:
+        return TOO_DEEP(HT_NESTING_LIMIT);
+    case json_error_premature_end_of_input:
+        return "cut short";
+    case json_error_invalid_utf8:
+        return "not UTF-8";
+    default:
+        return "not valid JSON";
+    }
+}
+
+const struct ht_value *ht_parse(const char *text, size_t length, const char **error)
+{
+    json_error_t failure;
+    struct ht_value value;
+
+    scratch.used = 0;
+    scratch.spilled = false;
+    scratch.active = true;
+    json_t *json = json_loadb(text, length, JSON_ALLOW_NUL | JSON_DECODE_ANY, &failure);
+    bool good = json && convert(json, &value, 0);
+    if (scratch.spilled)
+        json_decref(json);
+    scratch.active = false;
+    if (good)
+        return memcpy(HT_NEW(struct ht_value, 1), &value, sizeof value);
+    *error = json ? TOO_DEEP(HT_NESTING_LIMIT) : explain(&failure);
+    return NULL;
+}
