@@ -1,0 +1,50 @@
+#include "shim/mpi/requests.h"
+
+#include "shim/mpi/library.h"
+#include "shim/system.h"
+
+#include <string.h>
+
+struct ht_mpi_request ht_mpi_requests[(1 << HT_MPI_REQUEST_BITS) + HT_MPI_REQUEST_PROBES];
+
+void ht_mpi_requests_start(void)
+{
+    memset(ht_mpi_requests, 0, sizeof ht_mpi_requests); /* the watchdog must not fault these pages in */
+}
+
+struct ht_mpi_request *ht_mpi_request_claim(uint32_t handle)
+{
+    static unsigned turn;
+    struct ht_mpi_request *first = ht_mpi_request_place(handle);
+
+    for (struct ht_mpi_request *place = first; place < first + HT_MPI_REQUEST_PROBES; place++) {
+        uint32_t owner = HT_LOAD(place->handle);
+        if (owner == handle || (!owner && HT_CAS(place->handle, 0, handle)))
+            return place;
+    }
+
+    struct ht_mpi_request *victim = first + HT_ADD(turn, 1) % HT_MPI_REQUEST_PROBES;
+    HT_STORE(victim->handle, handle);
+    return victim;
+}
+
+bool ht_mpi_request_is_done(uint32_t handle)
+{
+    return handle == ht_mpi.null_request ||
+           (ht_mpi.flavour == HT_MPI_MPICH ? HT_MPICH_IS_PREDEFINED(handle)
+                                           : handle == ht_mpi.finished_request);
+}
+
+bool ht_mpi_request_read(uint32_t handle, struct ht_mpi_request *copy)
+{
+    const struct ht_mpi_request *first = ht_mpi_request_place(handle);
+
+    for (const struct ht_mpi_request *place = first; handle && place < first + HT_MPI_REQUEST_PROBES;
+         place++) {
+        if (HT_LOAD(place->handle) == handle) {
+            *copy = *place;
+            return copy->id != HT_CALL_NONE && HT_LOAD(place->handle) == handle;
+        }
+    }
+    return false;
+}

@@ -1,0 +1,40 @@
+/* The call behind each request. MPIs recycle few handles, so an entry is not removed when its request
+ * completes: the next request with that handle overwrites it. */
+#ifndef HT_MPI_REQUESTS_H
+#define HT_MPI_REQUESTS_H
+
+#include "shim/mpi/comms.h"
+
+#pragma GCC visibility push(hidden)
+
+enum { HT_MPI_REQUEST_BITS = 11, HT_MPI_REQUEST_PROBES = 8 };
+
+struct ht_mpi_request {
+    uint32_t handle, id;
+    struct ht_mpi_arguments arguments;
+};
+
+extern struct ht_mpi_request ht_mpi_requests[(1 << HT_MPI_REQUEST_BITS) + HT_MPI_REQUEST_PROBES];
+
+/* Slow path, for a handle that is new or has lost its first choice. When all its places are taken, it
+ * displaces another request, which is unknown from then on. */
+struct ht_mpi_request *ht_mpi_request_claim(uint32_t handle);
+
+/* Hot path. Returns the place where a handle most likely is. */
+static inline struct ht_mpi_request *ht_mpi_request_place(uint32_t handle)
+{
+    return &ht_mpi_requests[ht_mpi_hash(handle, HT_MPI_REQUEST_BITS)];
+}
+
+/* Slow path, after MPI_Init. */
+void ht_mpi_requests_start(void);
+
+/* Any context. Says whether a handle is null, or stands for every request that was complete from the start.
+ */
+bool ht_mpi_request_is_done(uint32_t handle);
+
+/* Any context. Copies a handle's entry; returns false if there is none. */
+bool ht_mpi_request_read(uint32_t handle, struct ht_mpi_request *copy);
+
+#pragma GCC visibility pop
+#endif
