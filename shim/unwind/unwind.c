@@ -29,10 +29,9 @@ struct walk {
 void ht_unwind_load(void)
 {
     libunwind_address = libunwind_address ? libunwind_address : ht_libunwind_load();
-    if (!libunwind_address) {
-        void *frame;
-        glibc_is_warm = backtrace(&frame, 1) > 0;
-    }
+    /* Even beside libunwind, because ht_stack_here uses it. */
+    void *frame;
+    glibc_is_warm = backtrace(&frame, 1) > 0 && !libunwind_address;
 }
 
 static void touch_module(uintptr_t address)

@@ -5,7 +5,7 @@
 #include "shim/arch/arch.h"
 #include "shim/stack.h"
 
-/* Slow path. Loads libunwind, or else warms up glibc's unwinder, whose first use enters the loader. */
+/* Slow path. Loads libunwind, and warms up glibc's unwinder, whose first use enters the loader. */
 void ht_unwind_load(void);
 
 /* Watchdog thread, once after that. Makes all that unwinding touches present in memory. */
