@@ -9,8 +9,12 @@
 
 #include <errno.h>
 
-#define LONGEST_BACK_OFF_MS 64
+#define LONGEST_BACK_OFF_MS 200
 #define LONGEST_DRAIN_MS 1000
+#define MOST_FRUITLESS 4
+#define PROBATION_MS 10000
+
+static unsigned fruitless; /* registrations retried in vain since one was last rescued */
 
 /* The thread's open registration. Values only: the frames may be left by longjmp or cancellation. */
 static __thread struct {
@@ -121,28 +125,37 @@ static bool is_hopeless(const struct ht_registration *pin)
 
 static bool deserves_retry(const struct ht_registration *pin, int error)
 {
-    static struct ht_ration unprovoked;
+    static struct ht_ration probation;
 
     if (pin->once || pin->failure.attempts > (unsigned)ht_settings.retries || !is_race_error(pin, error))
         return false;
     if (pin->failure.attempts > 1)
         return true;
-    /* With no rival in sight the cause is seldom a race. A program that tolerates many such errors must not
-     * pay for each with a back-off. */
-    return (pin->failure.rivals.count || ht_ration_take(&unprovoked, 32, 100)) && !is_hopeless(pin);
+    /* A program that tolerates some lasting error must not pay for each with a back-off. */
+    if (!pin->failure.rivals.count && HT_LOAD(fruitless) >= MOST_FRUITLESS &&
+        !ht_ration_take(&probation, 1, PROBATION_MS))
+        return false;
+    return !is_hopeless(pin);
 }
 
-/* The semaphore keeps other retries out. First attempts that are not serialized have to be waited for. */
+static int64_t least(int64_t one, int64_t other)
+{
+    return one < other ? one : other;
+}
+
+/* The semaphore keeps other retries out. First attempts that are not serialized have to be waited for, and
+ * those of other jobs, which the node table does not show, have to be outlasted. */
 static void prepare_retry(struct ht_registration *pin)
 {
-    int64_t pause = INT64_C(1) << 2 * (pin->failure.attempts < 8 ? pin->failure.attempts - 1 : 8);
-    int64_t patience = ht_settings.class_timeout[HT_CLASS_REGISTER] / 4 / pin->failure.attempts;
+    int64_t timeout = ht_settings.class_timeout[HT_CLASS_REGISTER];
+    int64_t patience =
+        timeout ? least(timeout / 2 / ht_settings.retries, LONGEST_DRAIN_MS) : LONGEST_DRAIN_MS;
+    int64_t pause = (pin->failure.serialized ? INT64_C(1) : 20) << 3 * least(pin->failure.attempts - 1, 3);
 
     take_turn(pin->scope);
-    ht_sleep_ms(pause < LONGEST_BACK_OFF_MS ? pause : LONGEST_BACK_OFF_MS);
-    if (!patience || patience > LONGEST_DRAIN_MS)
-        patience = LONGEST_DRAIN_MS;
-    for (int64_t until = ht_now_ms() + patience; find_rivals(UINT64_MAX).count && ht_now_ms() < until;)
+    int64_t until = ht_now_ms() + patience;
+    ht_sleep_ms(least(least(pause, LONGEST_BACK_OFF_MS), patience));
+    while (find_rivals(UINT64_MAX).count && ht_now_ms() < until)
         ht_sleep_ms(1);
     enter_driver(pin);
 }
@@ -199,6 +212,8 @@ static bool settle(struct ht_registration *pin, int error, uintptr_t key)
         return true;
     }
     end_turn();
+    if (failure->attempts > 1)
+        HT_STORE(fruitless, error ? HT_LOAD(fruitless) + 1 : 0);
     if (!error)
         add_to_ledger(pin, key);
     if (failure->error) {

@@ -11,9 +11,9 @@ PIN = "cuMemHostRegister_v2"
 ROUTES = {"driver": "register", "runtime": "runtime_register"}
 
 
-def race(job, step="register", **options):
+def race(job, step="register", one_job=True, **options):
     """Has eight processes register at once, three times. Returns how many registrations failed."""
-    environment = {"FAKE_CUDA_RACE": job.directory / "pages"}
+    environment = {"FAKE_CUDA_RACE": job.directory / "pages"} | ({"HANGTRAP_JOB": "race"} if one_job else {})
     process = job.run(
         cuda.steps(), "fork:8", "init", *["meet", step, "unregister", "meet"] * 3, env=environment, **options
     )
@@ -34,6 +34,10 @@ def test_retries_alone_cure_the_race(job):
     failures = job.records("failure")
     assert failures and all(failure["recovered"] and not failure["serialized"] for failure in failures)
     assert cuda.counts(job)[PIN] == [24, 0]
+
+
+def test_the_semaphore_reaches_across_jobs(job):
+    assert race(job, one_job=False, retries=0) == 0
 
 
 def test_a_lost_race_is_logged_with_its_rivals(job):
@@ -151,6 +155,7 @@ def test_many_failures_are_all_counted_but_few_are_logged(job):
     process = job.run(cuda.steps(), "register_many:5000", env={"FAKE_CUDA_FAIL": f"{PIN}:1"})
     assert cuda.results(process, "register_many") == [5000]
     assert [failure["count"] for failure in job.records("failure")] == [1, 2, 3, 4, 16, 256, 4096]
+    assert [failure["attempts"] for failure in job.records("failure")[:5]] == [3, 3, 3, 3, 1]
     assert cuda.counts(job)[PIN] == [5000, 5000]
     assert verdicts(job.report()) == []
 
