@@ -18,5 +18,7 @@ int ht_option_error(int result, char **argv);
 
 /* Each takes the arguments from its own name on, and returns the exit status. main answers --help. */
 int ht_report_main(int argc, char **argv);
+int ht_status_main(int argc, char **argv);
+int ht_dump_main(int argc, char **argv);
 
 #endif

@@ -317,7 +317,7 @@ static bool exited_badly(const struct ht_job *job)
 {
     for (int rank = 0; rank < job->size; rank++) {
         const struct ht_proc *process = job->ranks[rank];
-        if (process && process->exit && !ht_exited_well(process) && !ht_flag(process->exit->record, "exec"))
+        if (process && process->exit && !ht_exited_well(process))
             return true;
     }
     return false;

@@ -2,7 +2,6 @@
 
 #include <limits.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #define ANY_RANK UINT64_MAX
 
@@ -133,15 +132,16 @@ static const char *take_record(const struct ht_value *record, void *context)
 void ht_read_host(struct ht_host_log *log, const struct ht_host_files *files)
 {
     struct ht_host *host = HT_NEW(struct ht_host, 1);
-    struct stat status;
 
     *log = (struct ht_host_log){.host = host, .reader = {.take = take_record, .context = log}};
     if (files->events)
         ht_read_records(&log->reader, files->events);
     if (files->state)
         ht_read_records(&log->reader, files->state);
-    if (host->state && files->state && stat(files->state, &status) == 0)
-        host->state_written = (double)status.st_mtim.tv_sec + (double)status.st_mtim.tv_nsec / 1e9;
+    if (host->state && files->state) {
+        host->state_path = files->state;
+        host->state_written = ht_written_at(files->state);
+    }
     host->name = ht_string(host->node ? host->node : host->state, "host");
     if (!*host->name)
         host->name = files->name;

@@ -114,7 +114,7 @@ static int importance(const struct ht_proc *process)
 {
     bool watched = process->state || process->snapshots.count || !process->fault ||
                    ht_get(process->fault->record, "calls");
-    bool went_well = ht_exited_well(process) || (process->exit && ht_flag(process->exit->record, "exec"));
+    bool went_well = ht_exited_well(process) || (!process->exit && ht_is(process->state, "status", "exited"));
     bool mpi = ht_last_event(process, "mpi_init");
     return 16 * !process->forked + 8 * mpi + 4 * watched + 2 * !went_well +
            (ht_last_event(process, "stall") != NULL);

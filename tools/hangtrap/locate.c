@@ -9,7 +9,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #define DEFAULT_DIR "hangtrap-logs"
 
@@ -86,8 +85,7 @@ static double start_of(const struct ht_job_files *files)
 {
     const struct ht_host_files *host = &files->hosts.items[0];
     const char *path = host->events ? host->events : host->state;
-    struct stat status;
-    double start = stat(path, &status) == 0 ? (double)status.st_mtime : 0;
+    double start = ht_written_at(path);
     ht_read_records(&(struct ht_reader){.take = take_time, .context = &start, .first_only = true}, path);
     return start;
 }

@@ -22,6 +22,10 @@ static const struct command {
 } commands[] = {
     {"report", ht_report_main, "[OPTION...] [PATH]", "say which rank is at fault, where and why",
      REPORT_OPTIONS PATH_HELP "Exits with 0 if there are no findings, 1 if there are, and 2 on an error.\n"},
+    {"status", ht_status_main, "[OPTION...] [PATH]", "show where each rank of a running job is",
+     "  --all            list every place and rank\n" SYSROOT_OPTION PATH_HELP},
+    {"dump", ht_dump_main, "[OPTION...] [PATH]", "have a running job log all its stacks, and report them",
+     REPORT_OPTIONS "  --wait TIME      how long to wait for the ranks to answer (30s)\n" PATH_HELP},
     {"help", help, "[COMMAND]", "describe a command", ""},
 };
 

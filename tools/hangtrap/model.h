@@ -51,6 +51,7 @@ struct ht_host {
     const char *name;
     const struct ht_value *node;  /* the first line of its events, or NULL */
     const struct ht_value *state; /* the first line of its state file, or NULL */
+    const char *state_path;       /* or NULL */
     double state_written;         /* that file's modification time, by the file system's clock; else 0 */
     struct ht_events events;      /* oldest first */
     HT_LIST(struct ht_proc *) processes;

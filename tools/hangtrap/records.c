@@ -35,6 +35,17 @@ int ht_open_regular(const char *path)
     return -1;
 }
 
+/* Opens the file, because NFS answers a bare stat from its cache. */
+double ht_written_at(const char *path)
+{
+    int descriptor = ht_open_regular(path);
+    struct stat status;
+    bool known = descriptor >= 0 && fstat(descriptor, &status) == 0;
+    if (descriptor >= 0)
+        close(descriptor);
+    return known ? (double)status.st_mtim.tv_sec + (double)status.st_mtim.tv_nsec / 1e9 : 0;
+}
+
 static void skip_line(struct file *file, const char *why)
 {
     if (file->skipped++ < LISTED_PER_FILE)

@@ -22,4 +22,7 @@ void ht_read_records(struct ht_reader *reader, const char *path);
  */
 int ht_open_regular(const char *path);
 
+/* Returns a file's modification time, or 0. */
+double ht_written_at(const char *path);
+
 #endif

@@ -9,8 +9,7 @@ static const char *ending_of(const struct ht_proc *process)
     const struct ht_value *exit = process->exit ? process->exit->record : NULL;
     if (process->fault && !ht_flag(process->fault->record, "unfinished"))
         return ht_sprintf("ended by %s", ht_string(process->fault->record, "signal"));
-    if (ht_flag(exit, "exec"))
-        return "became another program";
+
     if (ht_get(exit, "signal"))
         return ht_sprintf("ended by %s", ht_show(ht_get(exit, "signal")));
     if (ht_int(exit, "code", 0))
@@ -48,7 +47,7 @@ struct ht_spot ht_spot_of(const struct ht_job *job, const struct ht_proc *proces
         HT_FORMAT(text, "%s%s%s %s", status, *status ? ", " : "", ht_flag(state, "inside") ? "in" : "after",
                   call);
     else
-        HT_FORMAT(text, "%s", *status ? status : "started");
+        HT_FORMAT(text, "%s", *status ? status : "running");
     spot.text = ht_intern_string(text);
     spot.live = !ht_is(state, "status", "dead");
     spot.seconds = *call && spot.live ? ht_number(state, "seconds", 0) : -1;

@@ -57,6 +57,8 @@ static struct kinds kinds_of(const struct ht_case *c)
             (*kind)->first = stall;
             HT_PUSH(kinds, *kind);
         }
+        if (stall->process->rank < (*kind)->first->process->rank)
+            (*kind)->first = stall;
         HT_PUSH((*kind)->ranks, stall->process->rank);
     }
     for (size_t i = 0; i < kinds.count; i++)
@@ -159,8 +161,10 @@ void ht_rule_stall(struct ht_case *c)
         describe_kind(c, finding, kinds.items[i]);
     if (kinds.count > KINDS_SHOWN)
         ht_evidence(finding, "Others stalled at %s.", ht_plural(kinds.count - KINDS_SHOWN, "more place"));
-    if (kinds.count == 1 && ht_get(thread_of(c, kinds.items[0]->first), "stack"))
+    if (kinds.count == 1 && ht_get(thread_of(c, kinds.items[0]->first), "stack")) {
+        ht_evidence(finding, "The stack of rank %d:", kinds.items[0]->first->process->rank);
         ht_evidence_trace(finding, ht_trace_of(c->job, thread_of(c, kinds.items[0]->first)));
+    }
     describe_the_rest(c, finding);
 
     const char *variable = timeout_variable(kinds.items[0]->first);
