@@ -3,7 +3,7 @@
 # make check        run the tests; TESTS='test/e2e/test_run.py -k signal' picks some
 # make lint         run the linters; FILES='...' picks files, as it does for `make format`
 # make install      also uninstall; both honour prefix and DESTDIR
-# make dist         build/hangtrap-VERSION.tar.gz
+# make dist         build/hangtrap-VERSION.tar.gz, of the last commit; `make deb` and `make rpm` make packages
 # test/*.mk add the longer checks and the benchmarks. tools/bootstrap installs what all this needs.
 
 VERSION := 0.1.0
@@ -15,6 +15,7 @@ libdir      = $(exec_prefix)/lib
 datarootdir = $(prefix)/share
 mandir      = $(datarootdir)/man
 docdir      = $(datarootdir)/doc/hangtrap
+moduledir   = $(datarootdir)/hangtrap/modulefiles
 
 INSTALL         = install
 INSTALL_PROGRAM = $(INSTALL)
@@ -26,9 +27,9 @@ TESTS   = test
 PYTHON ?= $(shell for p in /usr/bin/python3 python3; do $$p -c 'import pytest' 2>/dev/null && echo $$p && break; done)
 PYTEST  = BUILD='$(BUILD)' $(or $(PYTHON),$(error no Python has pytest; run tools/bootstrap check)) -m pytest
 
-# Only tests use the CUDA Toolkit. The last choice is the one that `tools/bootstrap ci` installs.
+# Only tests use the CUDA Toolkit. `tools/bootstrap ci` puts one in build/ if the machine's is incomplete.
 NVCC      := $(realpath $(shell command -v nvcc))
-CUDA_HOME ?= $(or $(NVCC:%/bin/nvcc=%),$(realpath $(BUILD)/cuda))
+CUDA_HOME := $(or $(realpath build/cuda),$(CUDA_HOME),$(NVCC:%/bin/nvcc=%))
 ifneq ($(CUDA_HOME),)
 export CUDA_HOME
 endif
@@ -48,13 +49,13 @@ SHIM_OBJ   := $(SHIM_SRC:%=$(BUILD)/obj/%.o)
 TOOL_OBJ   := $(TOOL_SRC:%=$(BUILD)/obj/%.o)
 LIBRARY    := $(BUILD)/lib/libhangtrap.so
 COMMAND    := $(BUILD)/bin/hangtrap
-MANUAL     := $(wildcard man/*.[157])
+SELFTEST   := $(BUILD)/lib/hangtrap-selftest.so
 TARBALL    := $(BUILD)/hangtrap-$(VERSION).tar.gz
 
-.PHONY: all shim demo check lint format install uninstall dist clean
+.PHONY: all shim demo check lint format install uninstall dist deb rpm clean FORCE
 .DELETE_ON_ERROR:
 
-all: $(LIBRARY) $(if $(TOOL_SRC),$(COMMAND))
+all: $(LIBRARY) $(COMMAND) $(SELFTEST)
 shim: $(LIBRARY)
 
 $(SHIM_OBJ) $(COMMON_OBJ): PART_FLAGS = $(SHIM_FLAGS)
@@ -72,6 +73,13 @@ $(COMMAND): $(TOOL_OBJ) $(COMMON_OBJ)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(TOOL_LIBS) -o $@
 
+$(BUILD)/obj/tools/hangtrap/preload.c.o: $(BUILD)/libdir
+$(BUILD)/obj/tools/hangtrap/preload.c.o: PART_FLAGS = -DHT_LIBDIR='"$(call relative,$(bindir),$(libdir))"'
+
+$(SELFTEST): tools/selftest/selftest.c
+	@mkdir -p $(@D)
+	$(CC) $(BASE_FLAGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -fPIC -shared -Wl,--build-id $< -o $@
+
 demo: all
 	@tools/demo/run '$(BUILD)'
 
@@ -84,20 +92,54 @@ lint:
 format:
 	@BUILD='$(BUILD)' tools/lint --format $(FILES)
 
-installed_page = '$(DESTDIR)$(mandir)/man$(subst .,,$(suffix $1))/$(notdir $1)'
+# Each installed file as SOURCE|DESTINATION, so that `install` and `uninstall` cannot disagree.
+PROGRAM_FILES = $(COMMAND)|$(bindir)/hangtrap $(foreach f,$(LIBRARY) $(SELFTEST),$f|$(libdir)/$(notdir $f))
+DATA_FILES    = $(foreach f,$(wildcard man/*.[157]),$f|$(mandir)/man$(subst .,,$(suffix $f))/$(notdir $f)) \
+                $(foreach f,$(wildcard README) COPYING,$f|$(docdir)/$f) \
+                $(foreach m,hangtrap hangtrap-preload,$(BUILD)/modulefile|$(moduledir)/$m/$(VERSION)) \
+                tools/packaging/completion.bash|$(datarootdir)/bash-completion/completions/hangtrap
+source      = $(firstword $(subst |, ,$1))
+destination = '$(DESTDIR)$(lastword $(subst |, ,$1))'
+relative    = $(shell realpath -ms --relative-to='$1' '$2')
+no_spaces   = $(if $(word 7,$(bindir) $(libdir) $(mandir) $(docdir) $(moduledir) $(datarootdir)), \
+                  $(error LD_PRELOAD cannot name a path with a space; choose another prefix))
 
-install: all
-	$(INSTALL_PROGRAM) -D $(COMMAND) '$(DESTDIR)$(bindir)/hangtrap'
-	$(INSTALL_PROGRAM) -D $(LIBRARY) '$(DESTDIR)$(libdir)/libhangtrap.so'
-	$(foreach page,$(MANUAL),$(INSTALL_DATA) -D $(page) $(call installed_page,$(page)) &&) true
+define newline
+
+
+endef
+
+install: all $(BUILD)/modulefile
+	$(no_spaces)
+	$(foreach f,$(PROGRAM_FILES),$(INSTALL_PROGRAM) -D $(call source,$f) $(call destination,$f)$(newline))
+	$(foreach f,$(DATA_FILES),$(INSTALL_DATA) -D $(call source,$f) $(call destination,$f)$(newline))
 
 uninstall:
-	rm -f '$(DESTDIR)$(bindir)/hangtrap' '$(DESTDIR)$(libdir)/libhangtrap.so' \
-	    $(foreach page,$(MANUAL),$(call installed_page,$(page)))
+	$(no_spaces)
+	rm -f $(foreach f,$(PROGRAM_FILES) $(DATA_FILES),$(call destination,$f))
+
+# Installed files find each other by relative paths, so the tree may be moved. These two files hold them, and
+# are replaced only if the layout changes.
+replace_if_changed = if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
+
+$(BUILD)/libdir: FORCE
+	@mkdir -p $(@D)
+	@echo '$(call relative,$(bindir),$(libdir))' >$@.new; $(replace_if_changed)
+
+$(BUILD)/modulefile: tools/packaging/modulefile.in FORCE
+	@mkdir -p $(@D)
+	@sed $(foreach d,bindir libdir mandir,-e 's|@$d@|$(call relative,$(moduledir)/hangtrap,$($d))|') $< >$@.new
+	@$(replace_if_changed)
 
 dist:
 	@mkdir -p $(BUILD)
 	git archive --prefix=hangtrap-$(VERSION)/ -o $(TARBALL) HEAD
+
+deb: all
+	MAKE='$(MAKE)' tools/packaging/make-deb $(VERSION) $(BUILD)
+
+rpm: dist
+	rpmbuild -tb --define '_topdir $(abspath $(BUILD))/rpm' $(RPMFLAGS) $(TARBALL)
 
 clean:
 	rm -rf $(BUILD)

@@ -17,6 +17,9 @@ int ht_usage_error(const char *command, const char *format, ...) HT_PRINTF(2);
 int ht_option_error(int result, char **argv);
 
 /* Each takes the arguments from its own name on, and returns the exit status. main answers --help. */
+int ht_run_main(int argc, char **argv);
+int ht_doctor_main(int argc, char **argv);
+int ht_config_main(int argc, char **argv);
 int ht_report_main(int argc, char **argv);
 int ht_status_main(int argc, char **argv);
 int ht_dump_main(int argc, char **argv);

@@ -20,12 +20,21 @@ static const struct command {
     const char *arguments, *purpose;
     const char *details; /* the rest of its --help */
 } commands[] = {
+    {"run", ht_run_main, "[OPTION...] [--] COMMAND [ARGUMENT...]", "run a job with the library, then report",
+     "  --timeout TIME   when a call counts as stalled, such as 90, 10m or 1:30:00 (default: 60s)\n"
+     "  --abort          end a stalled job, with status 124\n"
+     "  --dir DIR        where logs go; all hosts must share it (default: ./hangtrap-logs)\n"
+     "\nCOMMAND is a launcher such as mpirun, a script or a program. Exits as COMMAND does.\n"},
     {"report", ht_report_main, "[OPTION...] [PATH]", "say which rank is at fault, where and why",
      REPORT_OPTIONS PATH_HELP "Exits with 0 if there are no findings, 1 if there are, and 2 on an error.\n"},
     {"status", ht_status_main, "[OPTION...] [PATH]", "show where each rank of a running job is",
      "  --all            list every place and rank\n" SYSROOT_OPTION PATH_HELP},
     {"dump", ht_dump_main, "[OPTION...] [PATH]", "have a running job log all its stacks, and report them",
      REPORT_OPTIONS "  --wait TIME      how long to wait for the ranks to answer (30s)\n" PATH_HELP},
+    {"doctor", ht_doctor_main, "", "check this node, and prove that a stall is caught on it",
+     "Exits with 1 if a check fails.\n"},
+    {"config", ht_config_main, "", "show every setting with its value, default and meaning",
+     "Exits with 1 if a value is bad or a name unknown.\n"},
     {"help", help, "[COMMAND]", "describe a command", ""},
 };
 
