@@ -63,14 +63,28 @@ static OWN_FRAME void step(const char *mode, int rank)
     rounds += sum;
 }
 
+/* Fills the ring of recent calls with arguments that differ from rank to rank, as a real solver's do. */
+static void exchange_halos(int rank)
+{
+    int size;
+    int halo;
+
+    MPI_Comm_size(MPI_COMM_WORLD, &size);
+    for (int tag = 0; tag < 8; tag++)
+        MPI_Sendrecv(&rank, 1, MPI_INT, (rank + 1) % size, tag, &halo, 1, MPI_INT, (rank + size - 1) % size,
+                     tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+}
+
 int main(int argc, char **argv)
 {
     int rank;
     int provided;
 
-    MPI_Init_thread(&argc, &argv, strcmp(argv[1], "listen") == 0 ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
+    MPI_Init_thread(&argc, &argv, strcmp(argv[1], "listen") == 0 ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE,
+                    &provided);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Barrier(MPI_COMM_WORLD);
+    exchange_halos(rank);
     printf("ready %d\n", rank);
     fflush(stdout);
     for (int i = 1; i < argc; i++)

@@ -15,7 +15,6 @@ struct scopes {
     size_t count;
 };
 
-// NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the C++ ABI's name.
 char *__cxa_demangle(const char *name, char *buffer, size_t *length, int *status);
 
 static int by_start(const void *a, const void *b)
@@ -101,7 +100,6 @@ static bool holds_code_at(Dwarf_Die *die, uint64_t address)
 
 /* Unlike dwarf_getscopes, this finds a function defined inside another: a lambda, an OpenMP region or a
  * Fortran internal procedure, whose code lies outside its parent's. */
-// NOLINTNEXTLINE(misc-no-recursion): `depth` bounds it.
 static bool find_scopes(Dwarf_Die *parent, uint64_t address, struct scopes *scopes, int depth)
 {
     Dwarf_Die die;

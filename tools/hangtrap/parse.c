@@ -43,38 +43,49 @@ __attribute__((constructor)) static void set_up_jansson(void)
 
 static bool convert(json_t *json, struct ht_value *value, int depth);
 
-// NOLINTNEXTLINE(misc-no-recursion): `depth` bounds it.
-static bool convert_container(json_t *json, struct ht_value *value, int depth)
+static bool convert_array(json_t *json, struct ht_value *value, int depth)
 {
-    bool object = json_is_object(json);
-    size_t count = object ? json_object_size(json) : json_array_size(json);
-    size_t size = count * (object ? sizeof(struct ht_member) : sizeof(struct ht_value));
-    void *items = scratch_alloc(size);
-    void *next = json_object_iter(json);
-    bool good = items && depth < HT_NESTING_LIMIT;
+    size_t count = json_array_size(json);
+    struct ht_value *elements = scratch_alloc(count * sizeof *elements);
+    bool good = elements;
 
-    for (size_t i = 0; good && i < count; i++) {
-        if (object) {
-            struct ht_member *member = (struct ht_member *)items + i;
-            member->key = ht_intern_string(json_object_iter_key(next));
-            good = convert(json_object_iter_value(next), &member->value, depth + 1);
-            next = json_object_iter_next(json, next);
-        } else {
-            good = convert(json_array_get(json, i), (struct ht_value *)items + i, depth + 1);
-        }
-    }
+    for (size_t i = 0; good && i < count; i++)
+        good = convert(json_array_get(json, i), &elements[i], depth + 1);
     if (good)
-        *value = (struct ht_value){object ? HT_OBJECT : HT_ARRAY, (uint32_t)count,
-                                   .elements = ht_intern(items, size)};
-    scratch_free(items);
+        *value = (struct ht_value){HT_ARRAY, (uint32_t)count,
+                                   .elements = ht_intern(elements, count * sizeof *elements)};
+    scratch_free(elements);
     return good;
 }
 
-// NOLINTNEXTLINE(misc-no-recursion)
+static bool convert_object(json_t *json, struct ht_value *value, int depth)
+{
+    size_t count = json_object_size(json);
+    size_t size = sizeof(struct ht_members_by_key) + count * sizeof(struct ht_value);
+    struct ht_members_by_key *object = scratch_alloc(size);
+    const char **keys = scratch_alloc(count * sizeof *keys);
+    void *member = json_object_iter(json);
+    bool good = object && keys;
+
+    for (size_t i = 0; good && i < count; i++, member = json_object_iter_next(json, member)) {
+        keys[i] = ht_intern_string(json_object_iter_key(member));
+        good = convert(json_object_iter_value(member), &object->values[i], depth + 1);
+    }
+    if (good) {
+        object->keys = ht_intern(keys, count * sizeof *keys);
+        *value = (struct ht_value){HT_OBJECT, (uint32_t)count, .object = ht_intern(object, size)};
+    }
+    scratch_free(keys);
+    scratch_free(object);
+    return good;
+}
+
 static bool convert(json_t *json, struct ht_value *value, int depth)
 {
-    if (json_is_object(json) || json_is_array(json))
-        return convert_container(json, value, depth);
+    if (json_is_object(json))
+        return depth < HT_NESTING_LIMIT && convert_object(json, value, depth);
+    if (json_is_array(json))
+        return depth < HT_NESTING_LIMIT && convert_array(json, value, depth);
     if (json_is_string(json))
         *value = (struct ht_value){HT_STRING, .string = ht_intern_string(json_string_value(json))};
     else if (json_is_integer(json))

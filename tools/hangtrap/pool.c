@@ -13,6 +13,7 @@
 #else
 #define BLOCK_SIZE ((size_t)1 << 20)
 #endif
+#define RECENT 2048
 #define SHARDS 64 /* parts of the intern table, each with its own lock */
 
 struct block {
@@ -34,6 +35,7 @@ struct ht_map_entry {
 static struct block *blocks;
 static __thread char *spare;
 static __thread size_t spare_size;
+static __thread struct interned recent[RECENT]; /* spares most look-ups the lock */
 
 static struct shard {
     pthread_mutex_t lock;
@@ -81,6 +83,7 @@ void ht_pool_release(void)
         blocks = next;
     }
     spare_size = 0;
+    memset(recent, 0, sizeof recent);
     for (struct shard *shard = shards; shard < shards + SHARDS; shard++) {
         free(shard->entries);
         shard->entries = NULL;
@@ -169,6 +172,9 @@ const void *ht_intern(const void *bytes, size_t length)
     uint32_t hash = (uint32_t)wide;
     struct shard *shard = &shards[(wide >> 32) % SHARDS];
 
+    struct interned *cached = &recent[hash % RECENT];
+    if (cached->bytes && holds(cached, hash, bytes, length))
+        return cached->bytes;
     pthread_mutex_lock(&shard->lock);
     if (4 * shard->count >= 3 * shard->capacity)
         grow_shard(shard);
@@ -180,9 +186,9 @@ const void *ht_intern(const void *bytes, size_t length)
             (struct interned){hash, (uint32_t)length, memcpy(ht_alloc(length + 1, 1), bytes, length)};
         shard->count++;
     }
-    const char *copy = shard->entries[at].bytes;
+    *cached = shard->entries[at];
     pthread_mutex_unlock(&shard->lock);
-    return copy;
+    return cached->bytes;
 }
 
 const char *ht_intern_string(const char *string)

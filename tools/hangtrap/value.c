@@ -17,9 +17,9 @@ const struct ht_value *ht_get(const struct ht_value *object, const char *key)
     if (!object || !key)
         return object;
     for (size_t i = 0; object->kind == HT_OBJECT && i < object->count; i++) {
-        const struct ht_member *member = &object->members[i];
-        if (member->key[0] == key[0] && strcmp(member->key, key) == 0)
-            return member->value.kind == HT_NULL ? NULL : &member->value;
+        const char *own = object->object->keys[i];
+        if (own[0] == key[0] && strcmp(own, key) == 0)
+            return object->object->values[i].kind == HT_NULL ? NULL : &object->object->values[i];
     }
     return NULL;
 }
@@ -72,12 +72,12 @@ const struct ht_value *ht_at(const struct ht_value *value, size_t index)
 {
     if (!value || index >= value->count)
         return NULL;
-    return value->kind == HT_ARRAY ? &value->elements[index] : &value->members[index].value;
+    return value->kind == HT_ARRAY ? &value->elements[index] : &value->object->values[index];
 }
 
 const char *ht_key_at(const struct ht_value *object, size_t index)
 {
-    return object && object->kind == HT_OBJECT && index < object->count ? object->members[index].key : "";
+    return object && object->kind == HT_OBJECT && index < object->count ? object->object->keys[index] : "";
 }
 
 const struct ht_value *ht_last(const struct ht_value *value)
@@ -90,7 +90,6 @@ bool ht_equal(const struct ht_value *a, const struct ht_value *b)
     return a && b ? a->kind == b->kind && a->integer == b->integer : a == b;
 }
 
-// NOLINTNEXTLINE(misc-no-recursion): the parser bounds the depth.
 static void show(FILE *out, const struct ht_value *value, bool nested)
 {
     bool object = value->kind == HT_OBJECT;

@@ -17,13 +17,14 @@ struct ht_value {
         double real;
         const char *string;
         const struct ht_value *elements;
-        const struct ht_member *members;
+        const struct ht_members_by_key *object;
     };
 };
 
-struct ht_member {
-    const char *key;
-    struct ht_value value;
+/* Most objects have the same keys as many others, so they share the list. */
+struct ht_members_by_key {
+    const char *const *keys;
+    struct ht_value values[];
 };
 
 /* Returns a member, or NULL if there is none or it is null. */

@@ -1,0 +1,59 @@
+"""Times `hangtrap report` on two cores, for 10,000 and 100,000 ranks. Exits with 1 if a target is missed."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from harness import COMMAND, Job
+from large_logs import multiply, record_straggler
+
+RUNS = 3
+SECONDS, MEBIBYTES, GROWTH = 10, 1024, 12
+
+
+def measure(directory, form):
+    """Returns the wall time, processor time and peak MiB of one report."""
+    began = time.monotonic()
+    process = subprocess.Popen([COMMAND, "report", "--format", form, directory], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    assert os.waitstatus_to_exitcode(status) == 1, "the report has no finding"
+    return time.monotonic() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+
+
+def main():
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+    results = {}
+    with tempfile.TemporaryDirectory() as scratch, contextlib.closing(Job(Path(scratch))) as job:
+        recorded = record_straggler(job)
+        print(f"load average {os.getloadavg()[0]:.1f}; the best and worst of {RUNS} runs")
+        for ranks, forms in [(10_000, ["text"]), (100_000, ["text", "json", "html"])]:
+            logs = multiply(recorded, job.directory / f"job{ranks}", ranks, ranks // 100, culprit=317)
+            size = sum(path.stat().st_size for path in logs.iterdir()) / 2**20
+            for form in forms:
+                walls, cpus, peaks = zip(*(measure(logs, form) for _ in range(RUNS)))
+                results[ranks, form] = min(walls), min(cpus), max(peaks)
+                print(
+                    f"{ranks:7} ranks, {size:4.0f} MiB of logs, {form}: {min(walls):5.2f} to {max(walls):5.2f} s, "
+                    f"{min(cpus):5.2f} s of processor time, {max(peaks):4.0f} MiB",
+                    flush=True,
+                )
+        job.processes.clear()
+
+    small, large = results[10_000, "text"], results[100_000, "text"]
+    checks = [
+        ("seconds", max(wall for wall, _, _ in results.values()), SECONDS),
+        ("MiB", max(peak for _, _, peak in results.values()), MEBIBYTES),
+        ("times the processor time for ten times the ranks", large[1] / small[1], GROWTH),
+        ("times the memory for ten times the ranks", large[2] / small[2], GROWTH),
+    ]
+    for what, value, limit in checks:
+        print(f"{'met' if value <= limit else 'MISSED':6} {value:7.1f} {what} (at most {limit})")
+    return any(value > limit for _, value, limit in checks)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
