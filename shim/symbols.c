@@ -61,7 +61,7 @@ static bool has_version(const struct tables *tables, uint32_t index, const char 
 static bool matches(const struct tables *tables, uint32_t index, const char *name, const char *version)
 {
     const ElfW(Sym) *symbol = &tables->symbols[index];
-    return symbol->st_shndx != SHN_UNDEF && ELF64_ST_BIND(symbol->st_info) != STB_LOCAL &&
+    return symbol->st_value && symbol->st_shndx != SHN_UNDEF && ELF64_ST_BIND(symbol->st_info) != STB_LOCAL &&
            equal(tables->strings + symbol->st_name, name) && has_version(tables, index, version);
 }
 

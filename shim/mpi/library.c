@@ -2,6 +2,7 @@
 
 #include "common/text.h"
 #include "shim/modules.h"
+#include "shim/mpi/retract.h"
 #include "shim/real.h"
 #include "shim/system.h"
 
@@ -19,9 +20,9 @@ static void *find(const char *name)
     return ht_real_find(name, NULL, any_library);
 }
 
-static const char *symbol_name(unsigned symbol, char *buffer, size_t size)
+const char *ht_mpi_symbol_name(unsigned symbol, char name[HT_MPI_NAME_MAX])
 {
-    return ht_format(buffer, size, "%s%s%s", symbol & HT_MPI_PROFILING ? "P" : "",
+    return ht_format(name, HT_MPI_NAME_MAX, "%s%s%s", symbol & HT_MPI_PROFILING ? "P" : "",
                      ht_call_info(HT_MPI_FIRST_ID + symbol / HT_MPI_VARIANTS)->name,
                      symbol & HT_MPI_LARGE ? "_c" : "");
 }
@@ -42,8 +43,8 @@ void *ht_mpi_resolve(unsigned symbol)
 #undef HT_CALL
     };
     static bool resolved;
-    char name[64];
-    void *real = find(symbol_name(symbol, name, sizeof name));
+    char name[HT_MPI_NAME_MAX];
+    void *real = find(ht_mpi_symbol_name(symbol, name));
 
     publish(symbol, real);
     if (!real || HT_SWAP(resolved, true))
@@ -52,7 +53,8 @@ void *ht_mpi_resolve(unsigned symbol)
     bool large = find("MPI_Send_c") != NULL;
     for (unsigned other = 0; other < HT_COUNT(ht_mpi_real); other++)
         if (!(other & HT_MPI_LARGE) || (large && has_large[other / HT_MPI_VARIANTS]))
-            publish(other, find(symbol_name(other, name, sizeof name)));
+            publish(other, find(ht_mpi_symbol_name(other, name)));
+    ht_mpi_retract();
     return real;
 }
 

@@ -28,6 +28,9 @@ struct ht_mpi_real {
 };
 extern struct ht_mpi_real ht_mpi_real[HT_MPI_ROWS * HT_MPI_VARIANTS];
 
+enum { HT_MPI_NAME_MAX = 64 };
+const char *ht_mpi_symbol_name(unsigned symbol, char name[HT_MPI_NAME_MAX]);
+
 /* Finds one of those, or returns NULL. The first success finds all the others too. */
 void *ht_mpi_resolve(unsigned symbol);
 

@@ -1,0 +1,127 @@
+#include "shim/mpi/retract.h"
+
+#include "common/text.h"
+#include "shim/mpi/library.h"
+#include "shim/real.h"
+#include "shim/symbols.h"
+#include "shim/system.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+struct tables {
+    const ElfW(Sym) * symbols;
+    const char *names;
+    const ElfW(Rela) * relocations;
+    size_t relocation_count, relative_count;
+};
+
+static struct tables tables_of(const struct dl_phdr_info *object)
+{
+    const ElfW(Dyn) *entry = NULL;
+    struct tables tables = {0};
+
+    for (int i = 0; i < object->dlpi_phnum; i++)
+        if (object->dlpi_phdr[i].p_type == PT_DYNAMIC)
+            entry = (const ElfW(Dyn) *)(object->dlpi_addr + object->dlpi_phdr[i].p_vaddr);
+    for (; entry && entry->d_tag != DT_NULL; entry++) {
+        /* The loader has added the bias to these, unless the section is read-only. */
+        uintptr_t address =
+            entry->d_un.d_ptr + (entry->d_un.d_ptr < object->dlpi_addr ? object->dlpi_addr : 0);
+        if (entry->d_tag == DT_SYMTAB)
+            tables.symbols = (const ElfW(Sym) *)address;
+        else if (entry->d_tag == DT_STRTAB)
+            tables.names = (const char *)address;
+        else if (entry->d_tag == DT_RELA)
+            tables.relocations = (const ElfW(Rela) *)address;
+        else if (entry->d_tag == DT_RELASZ)
+            tables.relocation_count = entry->d_un.d_val / sizeof(ElfW(Rela));
+        else if (entry->d_tag == DT_RELACOUNT)
+            tables.relative_count = entry->d_un.d_val;
+    }
+    return tables;
+}
+
+/* Returns the protection that the loader left a page of an object with. */
+static int protection_of(const struct dl_phdr_info *object, uintptr_t page, uintptr_t page_size)
+{
+    int protection = 0;
+
+    for (const ElfW(Phdr) *header = object->dlpi_phdr; header < object->dlpi_phdr + object->dlpi_phnum;
+         header++) {
+        uintptr_t start = object->dlpi_addr + header->p_vaddr, end = start + header->p_memsz;
+        if (page + page_size <= start)
+            continue;
+        if (header->p_type == PT_GNU_RELRO && page + page_size <= end)
+            return PROT_READ;
+        if (header->p_type == PT_LOAD && page < end)
+            protection = PROT_READ | (header->p_flags & PF_W ? PROT_WRITE : 0) |
+                         (header->p_flags & PF_X ? PROT_EXEC : 0);
+    }
+    return protection;
+}
+
+static void clear_word(const struct dl_phdr_info *object, uintptr_t *word)
+{
+    uintptr_t page_size = (uintptr_t)getpagesize(), page = (uintptr_t)word & -page_size;
+    int protection = protection_of(object, page, page_size);
+
+    if (protection & PROT_WRITE) {
+        *word = 0;
+    } else if (protection && mprotect((void *)page, page_size, protection | PROT_WRITE) == 0) {
+        *word = 0;
+        mprotect((void *)page, page_size, protection);
+    }
+}
+
+/* Takes no lock but the one that dl_iterate_phdr holds already. */
+static bool is_absent_mpi_call(const char *name)
+{
+    void *first;
+    return ht_starts_with(name + (*name == 'P'), "MPI_") && ht_real_count(name, NULL, &first) == 0;
+}
+
+/* The loader passes over a symbol whose value is 0. */
+static void hide_exports(const struct dl_phdr_info *shim)
+{
+    char name[HT_MPI_NAME_MAX];
+
+    for (unsigned i = 0; i < HT_COUNT(ht_mpi_real); i++) {
+        if (HT_LOAD(ht_mpi_real[i].found))
+            continue;
+        const ElfW(Sym) *symbol =
+            ht_symbol_find(ht_object_of(ht_own_map()), ht_mpi_symbol_name(i, name), NULL);
+        if (symbol)
+            clear_word(shim, (uintptr_t *)&symbol->st_value);
+    }
+}
+
+static void unbind(const struct dl_phdr_info *object, struct tables tables)
+{
+    for (size_t i = tables.relative_count; tables.relocations && i < tables.relocation_count; i++) {
+        const ElfW(Sym) *symbol = &tables.symbols[ELF64_R_SYM(tables.relocations[i].r_info)];
+        uintptr_t *word = (uintptr_t *)(object->dlpi_addr + tables.relocations[i].r_offset);
+
+        if (ELF64_ST_BIND(symbol->st_info) == STB_WEAK && symbol->st_shndx == SHN_UNDEF &&
+            is_absent_mpi_call(tables.names + symbol->st_name) && ht_is_own_code((const void *)*word))
+            clear_word(object, word);
+    }
+}
+
+static int retract_in(struct dl_phdr_info *object, size_t size, void *context)
+{
+    struct tables tables = tables_of(object);
+
+    (void)size;
+    (void)context;
+    if (object->dlpi_addr == ht_own_map()->l_addr)
+        hide_exports(object);
+    else if (tables.symbols && tables.names)
+        unbind(object, tables);
+    return 0;
+}
+
+void ht_mpi_retract(void)
+{
+    dl_iterate_phdr(retract_in, NULL);
+}
