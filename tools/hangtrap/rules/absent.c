@@ -1,0 +1,258 @@
+/* Ranks that do not take part any more: dead-rank, stopped-rank and missing-ranks. */
+#include "tools/hangtrap/waits/evidence.h"
+#include "tools/hangtrap/waits/ranks.h"
+#include "tools/hangtrap/waits/search.h"
+
+#define TOGETHER 1.0 /* seconds; later deaths may be the launcher's work */
+
+static const struct ht_value *seen_as(const struct ht_event *sighting)
+{
+    return ht_get(sighting->record, "process");
+}
+
+/* Adds where a process was, from a state line or a sighting. */
+static void add_last_seen(struct ht_case *c, struct ht_finding *finding, int rank,
+                          const struct ht_value *state)
+{
+    const struct ht_frame *at = ht_frame_of(c->job, state, "at");
+
+    if (ht_get(state, "call"))
+        ht_evidence(finding, "Rank %d was last seen %s %s%s%s.", rank,
+                    ht_flag(state, "inside") ? "in" : "after", ht_string(state, "call"),
+                    at ? ", called from " : "", at ? ht_frame_text(at) : "");
+}
+
+static bool died_unprovoked(const struct ht_case *c, int rank)
+{
+    const struct ht_proc *process = c->job->ranks[rank];
+
+    if (!process || !process->death || process->exit || process->fault || process->action ||
+        ht_last_event(process, "mpi_abort"))
+        return false;
+    if (ht_flag(process->death->record, "ending") || ht_get(seen_as(process->death), "signal"))
+        return false;
+    /* One that answered for a stall was alive then, and so did not cause it by dying. */
+    return c->episode->kind == HT_EPISODE_DEATH ||
+           (c->episode->kind == HT_EPISODE_STALL && !c->episode->ranks[rank].snapshot);
+}
+
+void ht_rule_dead_rank(struct ht_case *c)
+{
+    const struct ht_event *first = NULL;
+    struct ht_ranks dead = {0};
+    int64_t oom_kills = 0;
+
+    for (int rank = 0; rank < c->job->size; rank++)
+        if (died_unprovoked(c, rank) && (!first || ht_seconds_between(first, c->job->ranks[rank]->death) < 0))
+            first = c->job->ranks[rank]->death;
+    for (int rank = 0; first && rank < c->job->size; rank++) {
+        if (died_unprovoked(c, rank) && ht_seconds_between(first, c->job->ranks[rank]->death) <= TOGETHER) {
+            int64_t kills = ht_int(c->job->ranks[rank]->death->record, "oom_kills", 0);
+            oom_kills = kills > oom_kills ? kills : oom_kills;
+            ht_ranks_add(&dead, rank);
+        }
+    }
+    if (dead.count == 0)
+        return;
+
+    const struct ht_proc *process = c->job->ranks[dead.items[0]];
+    struct ht_finding *finding =
+        ht_find(c, dead.count == 1 ? HT_CERTAIN : HT_LIKELY, "%s died%s", ht_ranks_on_hosts(c->job, &dead),
+                oom_kills ? ", probably out of memory" : " while the others lived on");
+    finding->ranks = dead;
+    ht_evidence(finding,
+                "Rank %d found process %d gone, with no exit record or fault, which is what SIGKILL leaves.",
+                process->death->process->rank, process->pid);
+    if (oom_kills)
+        ht_evidence(finding, "The job's cgroup has counted %s.", ht_plural((size_t)oom_kills, "OOM kill"));
+    add_last_seen(c, finding, process->rank, seen_as(process->death));
+    ht_evidence_waiters(c, finding);
+    if (oom_kills)
+        ht_advise(finding, "ask for more memory, or run fewer ranks on each node.");
+    else
+        ht_advise(finding,
+                  "find what killed it: on %s, look for process %d in `dmesg -T` and the batch system's log.",
+                  process->host->name, process->pid);
+}
+
+/* Returns how a neighbour saw a rank that gave no snapshot, if that was with this status; else NULL. */
+static const struct ht_value *sighting_of(const struct ht_case *c, int rank, const char *status)
+{
+    const struct ht_proc *process = c->job->ranks[rank];
+    const struct ht_episode *episode = c->episode;
+
+    if (!process || !episode->cause)
+        return NULL;
+    for (size_t i = 0; i < process->sightings.count; i++) {
+        const struct ht_event *sighting = process->sightings.items[i];
+        double since = ht_seconds_between(episode->cause, sighting);
+        bool in_round = ht_is(sighting->record, "round", ht_string(episode->cause->record, "round"));
+
+        if (ht_is(seen_as(sighting), "status", status) &&
+            (in_round || (!episode->ranks[rank].snapshot && since >= -TOGETHER &&
+                          (!episode->recovered || since <= episode->seconds))))
+            return seen_as(sighting);
+    }
+    return NULL;
+}
+
+void ht_rule_stopped_rank(struct ht_case *c)
+{
+    struct ht_ranks stopped = {0};
+
+    for (int rank = 0; ht_waits_matter(c) && rank < c->job->size; rank++)
+        if (sighting_of(c, rank, "stopped"))
+            ht_ranks_add(&stopped, rank);
+    if (stopped.count == 0)
+        return;
+
+    const struct ht_proc *process = c->job->ranks[stopped.items[0]];
+    struct ht_finding *finding = ht_find(c, HT_CERTAIN, "%s %s stopped", ht_ranks_on_hosts(c->job, &stopped),
+                                         ht_agree(&stopped, "was", "were"));
+    finding->ranks = stopped;
+    ht_evidence(finding,
+                "A neighbour saw process %d in state T or t: held by SIGSTOP, a terminal or a debugger.",
+                process->pid);
+    add_last_seen(c, finding, process->rank, sighting_of(c, process->rank, "stopped"));
+    ht_evidence_waiters(c, finding);
+    ht_advise(finding,
+              "detach any debugger. If the job is still there, resume the rank on %s:", process->host->name);
+    ht_advise(finding, "    kill -CONT %d", process->pid);
+}
+
+/* What a host's silence has to be measured against. */
+struct silence {
+    double newest_state;     /* by the file system's clock */
+    struct ht_map answering; /* hosts with a rank that has a view */
+};
+
+static struct silence measure_silence(const struct ht_case *c)
+{
+    struct silence silence = {0};
+
+    for (size_t i = 0; i < c->job->hosts.count; i++)
+        if (c->job->hosts.items[i]->state_written > silence.newest_state)
+            silence.newest_state = c->job->hosts.items[i]->state_written;
+    for (int rank = 0; rank < c->job->size; rank++)
+        if (c->episode->ranks[rank].snapshot || c->episode->ranks[rank].stall)
+            *ht_map_at(&silence.answering, (uintptr_t)c->job->ranks[rank]->host, 0) = c->job->ranks[rank];
+    return silence;
+}
+
+static bool is_silent(struct ht_case *c, const struct silence *silence, int rank)
+{
+    const struct ht_proc *process = c->job->ranks[rank];
+    const struct ht_finding *dead = ht_found(c, "dead-rank");
+
+    if (!process)
+        return true;
+    if (c->episode->ranks[rank].snapshot || process->exit || process->fault ||
+        sighting_of(c, rank, "stopped") || (dead && ht_ranks_has(&dead->ranks, rank)))
+        return false;
+    if (sighting_of(c, rank, "silent"))
+        return true;
+    if (ht_map_get(&silence->answering, (uintptr_t)process->host, 0))
+        return false;
+    /* A launcher's SIGKILL may come before a host has answered its SIGTERM. */
+    return c->episode->kind == HT_EPISODE_STALL || ht_has_missed_beats(process->host, silence->newest_state);
+}
+
+/* Says whether some rank waits for communication without our knowing with whom. */
+static bool waits_blindly(const struct ht_graph *graph)
+{
+    for (int rank = 0; rank < graph->job->size; rank++)
+        if (graph->vertices.items[rank].kind == HT_RANK_WAITING && graph->vertices.items[rank].partial)
+            return true;
+    return false;
+}
+
+static void explain_silence(struct ht_case *c, struct ht_finding *finding, const struct silence *silence)
+{
+    struct ht_ranks unlogged = {0};
+    const struct ht_proc *lost = NULL;
+
+    for (size_t i = 0; i < finding->ranks.count; i++) {
+        const struct ht_proc *process = c->job->ranks[finding->ranks.items[i]];
+        if (!process)
+            ht_ranks_add(&unlogged, finding->ranks.items[i]);
+        lost = lost ? lost : process;
+    }
+    if (lost) {
+        if (sighting_of(c, lost->rank, "silent"))
+            ht_evidence(finding, "Rank %d exists, but its watchdog does not run: it may be frozen.",
+                        lost->rank);
+        else if (ht_has_missed_beats(lost->host, silence->newest_state))
+            ht_evidence(finding, "The last heartbeat of %s came %s before that of the other hosts.",
+                        lost->host->name, ht_duration(silence->newest_state - lost->host->state_written));
+        else
+            ht_evidence(finding, "No rank on %s answered the request for stacks.", lost->host->name);
+        add_last_seen(c, finding, lost->rank, lost->state);
+        ht_advise(finding, "check whether %s is up, and can reach the network and the log directory.",
+                  lost->host->name);
+    }
+    if (unlogged.count) {
+        ht_evidence(finding, "%s logged nothing at all.", ht_capital(ht_ranks_text(&unlogged)));
+        ht_advise(finding,
+                  "check that %s started, reached MPI_Init, got LD_PRELOAD, and can write to HANGTRAP_DIR.",
+                  ht_ranks_text(&unlogged));
+    }
+}
+
+static void find_all_killed(struct ht_case *c)
+{
+    struct ht_ranks gone = {0};
+
+    for (int rank = 0; rank < c->job->size; rank++) {
+        const struct ht_proc *process = c->job->ranks[rank];
+        if (process && ht_has_vanished(process))
+            ht_ranks_add(&gone, rank);
+        else if (process && !ht_last_event(process, "mpi_finalize"))
+            return; /* it still runs, or left early, which is a finding of its own */
+    }
+    if (gone.count == 0)
+        return;
+
+    struct ht_finding *finding =
+        ht_find(c, HT_POSSIBLE, "%s ended without a word, and nobody saw which went first",
+                ht_ranks_on_hosts(c->job, &gone));
+    ht_evidence(finding,
+                "There is no exit record, fault or stall. SIGKILL leaves that, and so does losing a host.");
+    ht_evidence(
+        finding,
+        "Some launchers, Hydra among them, kill all ranks within milliseconds of the first one's death.");
+    add_last_seen(c, finding, gone.items[0], c->job->ranks[gone.items[0]]->state);
+    ht_advise(
+        finding,
+        "see the launcher's output for the first rank to end, and `dmesg -T` on its host for an OOM kill.");
+}
+
+void ht_rule_missing_ranks(struct ht_case *c)
+{
+    if (c->episode->kind == HT_EPISODE_NONE || c->episode->kind == HT_EPISODE_DUMP)
+        find_all_killed(c);
+    if (!ht_waits_matter(c))
+        return;
+
+    struct silence silence = measure_silence(c);
+    struct ht_ranks silent = {0};
+    for (int rank = 0; rank < c->job->size; rank++)
+        if (is_silent(c, &silence, rank))
+            ht_ranks_add(&silent, rank);
+    if (silent.count == 0)
+        return;
+
+    /* A rank that makes no watched call logs nothing, and is no worse for it. */
+    const struct ht_graph *graph = ht_graph_of(c);
+    bool awaited = ht_waiters_for(graph, &silent).count > 0;
+    if (c->episode->kind == HT_EPISODE_DUMP || !(awaited || waits_blindly(graph))) {
+        ht_remark(c, "Nothing was heard from %s.", ht_ranks_on_hosts(c->job, &silent));
+        return;
+    }
+
+    struct ht_finding *finding =
+        ht_find(c, awaited ? HT_LIKELY : HT_POSSIBLE, "nothing was heard from %s, whose state is unknown",
+                ht_ranks_on_hosts(c->job, &silent));
+    finding->ranks = silent;
+    ht_evidence_waiters(c, finding);
+    explain_silence(c, finding, &silence);
+}

@@ -1,0 +1,211 @@
+/* collective-mismatch: ranks that made different calls as the same collective of one communicator. */
+#include "tools/hangtrap/waits/evidence.h"
+#include "tools/hangtrap/waits/ranks.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define SHOWN_COMMS 3
+#define SHOWN_CAMPS 4
+
+/* The ranks that made one call, with one root. */
+struct camp {
+    const char *name; /* interned, and without "MPI_" */
+    int root;
+    struct ht_ranks ranks;
+};
+
+/* The ranks that logged one history for a communicator. Most share theirs, so each is parsed once. */
+struct history {
+    uint64_t comm;
+    const char *text;
+    struct ht_ranks ranks;
+};
+
+struct collective {
+    uint64_t comm;
+    uint32_t number;
+    HT_LIST(struct camp *) camps;
+};
+
+struct census {
+    HT_LIST(struct history *) histories;
+    HT_LIST(struct collective *) collectives;
+    struct ht_map histories_by_text, collectives_by_number, camps;
+};
+
+static void gather_histories(struct census *census, const struct ht_case *c)
+{
+    for (int rank = 0; rank < c->job->size; rank++) {
+        const struct ht_snapshot *snapshot = c->episode->ranks[rank].snapshot;
+        const struct ht_value *all = snapshot ? ht_get(snapshot->event->record, "collectives") : NULL;
+
+        for (size_t i = 0; i < ht_length(all); i++) {
+            uint64_t comm = strtoull(ht_key_at(all, i), NULL, 16);
+            const char *text = ht_string(ht_at(all, i), NULL);
+            void **place = ht_map_at(&census->histories_by_text, comm, (uintptr_t)text);
+            if (!*place) {
+                struct history *history = *place = HT_NEW(struct history, 1);
+                *history = (struct history){comm, text, {0}};
+                HT_PUSH(census->histories, history);
+            }
+            ht_ranks_add(&((struct history *)*place)->ranks, rank);
+        }
+    }
+}
+
+static struct camp *camp_for(struct census *census, uint64_t comm, uint32_t number, const char *word,
+                             size_t length)
+{
+    void **place = ht_map_at(&census->collectives_by_number, comm, number);
+    if (!*place) {
+        struct collective *fresh = *place = HT_NEW(struct collective, 1);
+        *fresh = (struct collective){.comm = comm, .number = number};
+        HT_PUSH(census->collectives, fresh);
+    }
+
+    struct collective *collective = *place;
+    place = ht_map_at(&census->camps, (uintptr_t)collective, (uintptr_t)ht_intern(word, length));
+    if (!*place) {
+        struct camp *camp = *place = HT_NEW(struct camp, 1);
+        size_t name_length = strcspn(word, ": ");
+        camp->name = ht_intern(word, name_length);
+        camp->root = name_length < length ? (int)strtol(word + name_length + 1, NULL, 10) : HT_NOBODY;
+        HT_PUSH(collective->camps, camp);
+    }
+    return *place;
+}
+
+static void count_history(struct census *census, const struct history *history)
+{
+    char *at;
+    uint32_t number = (uint32_t)strtoul(history->text, &at, 10);
+
+    for (; *at == ' '; number--) {
+        size_t length = strcspn(++at, " ");
+        struct camp *camp = camp_for(census, history->comm, number, at, length);
+        for (size_t i = 0; i < history->ranks.count; i++)
+            HT_PUSH(camp->ranks, history->ranks.items[i]);
+        at += length;
+    }
+}
+
+/* On an intercommunicator, the root's own group does not name the root. That is no difference. */
+static void drop_rootless(struct collective *collective)
+{
+    struct ht_map rooted = {0};
+    size_t kept = 0;
+
+    for (size_t i = 0; i < collective->camps.count; i++)
+        if (collective->camps.items[i]->root != HT_NOBODY)
+            *ht_map_at(&rooted, (uintptr_t)collective->camps.items[i]->name, 0) = collective;
+    for (size_t i = 0; i < collective->camps.count; i++) {
+        struct camp *camp = collective->camps.items[i];
+        if (camp->root != HT_NOBODY || !ht_map_get(&rooted, (uintptr_t)camp->name, 0))
+            collective->camps.items[kept++] = camp;
+    }
+    collective->camps.count = kept;
+}
+
+static int largest_first(const void *a, const void *b)
+{
+    const struct camp *first = *(struct camp *const *)a;
+    const struct camp *second = *(struct camp *const *)b;
+    int order = HT_COMPARE(second->ranks.count, first->ranks.count);
+    return order ? order : HT_COMPARE(first->ranks.items[0], second->ranks.items[0]);
+}
+
+static const char *camp_text(const struct camp *camp)
+{
+    return ht_sprintf(camp->root == HT_NOBODY ? "MPI_%s" : "MPI_%s with root %d", camp->name, camp->root);
+}
+
+/* Returns " at solver.c:204" if a snapshot still holds that collective's call, else "". */
+static const char *place_text(struct ht_case *c, const struct collective *collective, int rank)
+{
+    const struct ht_value *thread = ht_graph_of(c)->vertices.items[rank].thread;
+    const struct ht_value *recent = ht_get(thread, "recent");
+
+    for (size_t i = 0; i <= ht_length(recent); i++) {
+        const struct ht_value *call = i ? ht_at(recent, i - 1) : ht_call_of(thread);
+        const struct ht_value *arguments = ht_get(call, "args");
+        if (ht_hex(arguments, "comm") != collective->comm ||
+            ht_int(arguments, "number", -1) != collective->number)
+            continue;
+
+        const struct ht_frame *at = i ? ht_frame_of(c->job, call, "at") : ht_place_of(c->job, thread);
+        return at && at->user ? ht_sprintf(" at %s", ht_frame_line(at)) : "";
+    }
+    return "";
+}
+
+static void report(struct ht_case *c, struct collective *collective)
+{
+    for (size_t i = 0; i < collective->camps.count; i++)
+        ht_ranks_settle(&collective->camps.items[i]->ranks);
+    HT_SORT(collective->camps, largest_first);
+
+    struct camp **camps = collective->camps.items;
+    bool tie = camps[0]->ranks.count == camps[1]->ranks.count;
+    size_t size = ht_members_of(c->job, collective->comm).count;
+    const char *which =
+        ht_sprintf("collective #%u%s", collective->number, ht_on_comm(c->job, collective->comm));
+    struct ht_ranks odd = {0};
+
+    for (size_t i = tie ? 0 : 1; i < collective->camps.count; i++)
+        for (size_t k = 0; k < camps[i]->ranks.count; k++)
+            HT_PUSH(odd, camps[i]->ranks.items[k]);
+    ht_ranks_settle(&odd);
+
+    /* That they differ is a fact. Who is wrong is a vote, which ranks not heard from might turn. */
+    bool sure = !tie && 2 * camps[0]->ranks.count > (size ? size : (size_t)c->job->size);
+    const char *who = ht_ranks_on_hosts(c->job, &odd);
+    struct ht_finding *finding =
+        tie ? ht_find(c, HT_LIKELY, "%s disagree on %s, with no majority", who, which)
+            : ht_find(c, sure ? HT_CERTAIN : HT_LIKELY, "%s called %s where the others called %s", who,
+                      collective->camps.count == 2 ? camp_text(camps[1]) : "something else",
+                      camp_text(camps[0]));
+    finding->ranks = odd;
+    ht_evidence(finding, "As %s:", which);
+    for (size_t i = 0; i < collective->camps.count && i < SHOWN_CAMPS; i++)
+        ht_evidence(finding, "    %s called %s%s", ht_ranks_text(&camps[i]->ranks), camp_text(camps[i]),
+                    place_text(c, collective, camps[i]->ranks.items[0]));
+    if (collective->camps.count > SHOWN_CAMPS)
+        ht_evidence(finding, "    and there are %zu more variants", collective->camps.count - SHOWN_CAMPS);
+    ht_advise(finding,
+              camps[0]->name == camps[1]->name
+                  ? "pass the same root on every rank."
+                  : "look for a collective that only some ranks call, or that they call in another order.");
+}
+
+static int by_comm_and_number(const void *a, const void *b)
+{
+    const struct collective *first = *(struct collective *const *)a;
+    const struct collective *second = *(struct collective *const *)b;
+    return first->comm != second->comm ? HT_COMPARE(first->comm, second->comm)
+                                       : HT_COMPARE((int32_t)(first->number - second->number), 0);
+}
+
+void ht_rule_collective_mismatch(struct ht_case *c)
+{
+    struct census census = {0};
+    uint64_t reported_comm = 0;
+    int reported = 0;
+
+    gather_histories(&census, c);
+    for (size_t i = 0; i < census.histories.count; i++)
+        count_history(&census, census.histories.items[i]);
+    HT_SORT(census.collectives, by_comm_and_number);
+
+    /* After the first difference on a communicator, the rest follow from it. */
+    for (size_t i = 0; i < census.collectives.count && reported < SHOWN_COMMS; i++) {
+        struct collective *collective = census.collectives.items[i];
+        if (collective->camps.count > 1)
+            drop_rootless(collective);
+        if (collective->camps.count > 1 && collective->comm != reported_comm) {
+            report(c, collective);
+            reported_comm = collective->comm;
+            reported++;
+        }
+    }
+}

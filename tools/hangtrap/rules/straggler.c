@@ -1,0 +1,202 @@
+/* straggler: the waits lead to a rank that is outside MPI. */
+#include "tools/hangtrap/waits/evidence.h"
+#include "tools/hangtrap/waits/ranks.h"
+#include "tools/hangtrap/waits/search.h"
+
+#include <string.h>
+
+/* A job that is killed before any timeout is called stuck only if it has waited for this many seconds, or for
+ * this share of its life. */
+#define TELLING_WAIT 60.0
+#define TELLING_SHARE 0.25
+
+/* The ranks of one kind that waits lead to. */
+struct ends {
+    struct ht_ranks ranks;
+    int waiter; /* a vertex with an edge to the first of them */
+    const struct ht_edge *edge;
+};
+
+/* Returns, for each vertex, whether a rank's wait gets to it. With `needed_only`, the last steps, from a rank
+ * through collectives, must each be needed. */
+static bool *find_awaited(const struct ht_graph *graph, bool needed_only)
+{
+    bool *awaited = HT_NEW(bool, graph->vertices.count + 1);
+    HT_LIST(int) pending = {0};
+
+    for (int rank = 0; rank < graph->job->size; rank++) {
+        awaited[rank] = true;
+        HT_PUSH(pending, rank);
+    }
+    while (pending.count) {
+        const struct ht_vertex *vertex = &graph->vertices.items[pending.items[--pending.count]];
+        for (size_t i = 0; i < vertex->edges.count; i++) {
+            const struct ht_edge *edge = &vertex->edges.items[i];
+            if (!awaited[edge->to] && (edge->needed || !needed_only)) {
+                awaited[edge->to] = true;
+                HT_PUSH(pending, edge->to);
+            }
+        }
+    }
+    return awaited;
+}
+
+static struct ends find_ends(const struct ht_graph *graph, enum ht_vertex_kind kind, bool needed_only)
+{
+    const bool *awaited = find_awaited(graph, needed_only);
+    struct ends ends = {0};
+
+    for (int v = 0; v < (int)graph->vertices.count; v++) {
+        const struct ht_vertex *vertex = &graph->vertices.items[v];
+        for (size_t i = 0; awaited[v] && i < vertex->edges.count; i++) {
+            const struct ht_edge *edge = &vertex->edges.items[i];
+            if (graph->vertices.items[edge->to].kind != kind || (needed_only && !edge->needed))
+                continue;
+            HT_PUSH(ends.ranks, edge->to);
+            if (!ends.edge || edge->to < ends.edge->to) {
+                ends.waiter = v;
+                ends.edge = edge;
+            }
+        }
+    }
+    ht_ranks_settle(&ends.ranks);
+    return ends;
+}
+
+static const char *what_it_owes(const struct ht_graph *graph, const struct ends *ends)
+{
+    const struct ht_operation *operation = ends->edge->operation;
+    const char *has = ht_agree(&ends->ranks, "has", "have");
+
+    if (graph->vertices.items[ends->waiter].kind == HT_COLLECTIVE &&
+        !graph->vertices.items[ends->waiter].partial)
+        return ht_sprintf("never reached %s", ht_vertex_text(graph, ends->waiter));
+    if (!operation || ends->ranks.count > 1)
+        return ht_sprintf("%s been outside MPI while others wait", has);
+    return ht_sprintf("has been outside MPI while rank %d waits to %s it", ends->waiter,
+                      operation->direction == HT_SENDS ? "send to" : "receive from");
+}
+
+static bool is_in(const char *name, const char *const *names)
+{
+    for (; *names; names++)
+        if (strcmp(name, *names) == 0)
+            return true;
+    return false;
+}
+
+struct activity {
+    const char *doing, *advice; /* the advice ends where a source line follows */
+};
+
+static struct activity activity_of(const struct ht_value *thread)
+{
+    static const char *const sleeps[] = {"nanosleep", "clock_nanosleep", "pause", "rt_sigsuspend", NULL};
+    const struct ht_value *call = ht_call_of(thread);
+    const char *states = ht_string(thread, "states");
+    const char *syscall = ht_string(thread, "syscall");
+    const char *file = ht_string(thread, "file");
+
+    if (call)
+        return (struct activity){ht_sprintf("in %s", ht_string(call, "name")),
+                                 "find why the call does not return at"};
+    if (ht_computes(thread))
+        return (struct activity){"running", "look for a loop that does not end at"};
+    if (*file)
+        return (struct activity){ht_sprintf("blocked%s%s on %s", *syscall ? " in " : "", syscall, file),
+                                 "check the file system or the other end of the file that it uses at"};
+    if (strchr(states, 'D'))
+        return (struct activity){ht_sprintf("blocked in the kernel (%s)", ht_string(thread, "wchan")),
+                                 "see `dmesg -T` for what holds it up at"};
+    if (ht_starts_with(syscall, "futex"))
+        return (struct activity){"waiting for a lock or another thread", "find which thread it waits for at"};
+    if (!*syscall || is_in(syscall, sleeps))
+        return (struct activity){"asleep", "find why it sleeps at"};
+    return (struct activity){ht_sprintf("blocked in %s", syscall), "find what it waits for at"};
+}
+
+static double longest_wait(const struct ht_graph *graph, const struct ht_ranks *waiters)
+{
+    double longest = 0;
+    for (size_t i = 0; i < waiters->count; i++)
+        if (graph->vertices.items[waiters->items[i]].seconds > longest)
+            longest = graph->vertices.items[waiters->items[i]].seconds;
+    return longest;
+}
+
+static bool is_telling(const struct ht_case *c, double waited)
+{
+    const struct ht_event *signal = c->episode->cause;
+
+    if (c->episode->kind == HT_EPISODE_STALL)
+        return true;
+    if (c->episode->kind != HT_EPISODE_SIGNAL || !signal->process->start)
+        return false;
+    return waited >= TELLING_WAIT ||
+           waited >= TELLING_SHARE * ht_seconds_between(signal->process->start, signal);
+}
+
+/* A rank that goes on completing MPI calls is no straggler, but whoever reads about the stall should know. */
+static void remark_on_busy(struct ht_case *c)
+{
+    struct ends busy = find_ends(ht_graph_of(c), HT_RANK_BUSY, false);
+
+    if (busy.ranks.count && c->episode->kind == HT_EPISODE_STALL && !c->episode->recovered)
+        ht_remark(c, "The waits lead to %s, which %s still completing MPI calls.", ht_ranks_text(&busy.ranks),
+                  ht_agree(&busy.ranks, "was", "were"));
+}
+
+static bool is_explained(const struct ht_case *c)
+{
+    static const char *const ids[] = {"dead-rank", "stopped-rank", "early-finalize", "collective-mismatch",
+                                      "deadlock"};
+
+    for (size_t i = 0; i < HT_COUNT(ids); i++)
+        if (ht_found(c, ids[i]))
+            return true;
+    return false;
+}
+
+void ht_rule_straggler(struct ht_case *c)
+{
+    if (!ht_waits_matter(c) || is_explained(c))
+        return;
+
+    const struct ht_graph *graph = ht_graph_of(c);
+    struct ends ends = find_ends(graph, HT_RANK_OUTSIDE, true);
+    if (!ends.edge)
+        ends = find_ends(graph, HT_RANK_OUTSIDE, false);
+    if (!ends.edge) {
+        remark_on_busy(c);
+        return;
+    }
+
+    struct ht_ranks waiters = ht_waiters_for(graph, &ends.ranks);
+    double waited = longest_wait(graph, &waiters);
+    if (!is_telling(c, waited))
+        return;
+
+    /* It is never certain that a slow rank is stuck. One that was in MPI lately may only be one of many. */
+    int rank = ends.edge->to;
+    const struct ht_vertex *vertex = &graph->vertices.items[rank];
+    bool likely =
+        c->episode->kind == HT_EPISODE_STALL && (ends.edge->needed || vertex->seconds >= waited / 2);
+    struct activity activity = activity_of(vertex->thread);
+    struct ht_finding *finding = ht_find(c, likely ? HT_LIKELY : HT_POSSIBLE, "%s %s",
+                                         ht_ranks_on_hosts(c->job, &ends.ranks), what_it_owes(graph, &ends));
+    finding->ranks = ends.ranks;
+    ht_evidence_waiters(c, finding);
+    if (ends.edge->operation)
+        ht_evidence(finding, "Rank %d is in %s.", ends.waiter,
+                    ht_operation_text(c->job, ends.edge->operation));
+    ht_evidence(finding, "Rank %d has been %s, outside MPI%s:", rank, activity.doing,
+                vertex->seconds > 0 ? ht_sprintf(", for %s", ht_duration(vertex->seconds)) : "");
+    ht_evidence_trace(finding, ht_trace_of(c->job, vertex->thread));
+    if (c->episode->recovered)
+        ht_advise(finding, "it was only slow at %s; if that is as it should be, raise HANGTRAP_TIMEOUT.",
+                  ht_line_of(c->job, vertex->thread));
+    else
+        ht_advise(finding, "%s %s, or raise %s if it is only slow.", activity.advice,
+                  ht_line_of(c->job, vertex->thread),
+                  c->episode->kind == HT_EPISODE_STALL ? "HANGTRAP_TIMEOUT" : "the job's time limit");
+}

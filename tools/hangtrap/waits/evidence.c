@@ -1,0 +1,94 @@
+#include "tools/hangtrap/waits/evidence.h"
+
+#include "tools/hangtrap/waits/search.h"
+
+bool ht_waits_matter(const struct ht_case *c)
+{
+    enum ht_episode_kind kind = c->episode->kind;
+    return kind == HT_EPISODE_STALL || kind == HT_EPISODE_SIGNAL || kind == HT_EPISODE_DUMP;
+}
+
+const char *ht_line_of(const struct ht_job *job, const struct ht_value *thread)
+{
+    return ht_frame_line(ht_place_of(job, thread));
+}
+
+const char *ht_agree(const struct ht_ranks *ranks, const char *one, const char *several)
+{
+    return ranks->count == 1 ? one : several;
+}
+
+/* Returns the place where most of the ranks are, and how many are there. */
+static const struct ht_frame *commonest_place(const struct ht_graph *graph, const struct ht_ranks *ranks,
+                                              size_t *most)
+{
+    const struct ht_frame *commonest = NULL;
+    struct ht_map counts = {0};
+
+    *most = 0;
+    for (size_t i = 0; i < ranks->count; i++) {
+        const struct ht_frame *place = ht_place_of(graph->job, graph->vertices.items[ranks->items[i]].thread);
+        if (!place)
+            continue;
+        void **count = place->file ? ht_map_at(&counts, (uintptr_t)place->file, (uint64_t)place->line)
+                                   : ht_map_at(&counts, (uintptr_t)place->module, place->offset);
+        if (!*count)
+            *count = HT_NEW(size_t, 1);
+        if (++*(size_t *)*count > *most) {
+            *most = *(size_t *)*count;
+            commonest = place;
+        }
+    }
+    return commonest;
+}
+
+void ht_evidence_waiters(struct ht_case *c, struct ht_finding *finding)
+{
+    const struct ht_graph *graph = ht_graph_of(c);
+    struct ht_ranks waiters = ht_waiters_for(graph, &finding->ranks);
+    if (waiters.count == 0)
+        return;
+
+    size_t there;
+    const struct ht_frame *place = commonest_place(graph, &waiters, &there);
+    bool all = waiters.count > 1 && waiters.count + finding->ranks.count == (size_t)c->job->size;
+    const char *where = !place ? ""
+                        : there == waiters.count
+                            ? ht_sprintf(" at %s", ht_frame_line(place))
+                            : ht_sprintf(", %zu of them at %s", there, ht_frame_line(place));
+
+    ht_evidence(finding, "%s %s for %s%s.",
+                all ? ht_sprintf("The other %zu ranks", waiters.count) : ht_capital(ht_ranks_text(&waiters)),
+                ht_agree(&waiters, "waits", "wait"), ht_agree(&finding->ranks, "it", "them"), where);
+}
+
+static void add_sends(struct ht_operations *sends, const struct ht_operations *operations, int receiver)
+{
+    for (size_t i = 0; i < operations->count; i++)
+        if (operations->items[i].direction == HT_SENDS && operations->items[i].peer == receiver)
+            HT_PUSH(*sends, operations->items[i]);
+}
+
+struct ht_operations ht_sends_between(const struct ht_graph *graph, int sender, int receiver)
+{
+    const struct ht_vertex *vertex = &graph->vertices.items[sender];
+    const struct ht_event *finalize = ht_last_event(graph->episode->ranks[sender].process, "mpi_finalize");
+    const struct ht_value *calls = ht_get(vertex->thread, "recent");
+    struct ht_operations past = {0};
+    struct ht_operations sends = {0};
+
+    if (!calls && finalize && vertex->kind == HT_RANK_FINALIZING)
+        calls = ht_get(finalize->record, "sends");
+    for (size_t i = 0; i < ht_length(calls); i++)
+        ht_add_operations(&past, graph->job, ht_at(calls, i), NULL);
+    add_sends(&sends, &vertex->operations, receiver);
+    add_sends(&sends, &past, receiver);
+    return sends;
+}
+
+const char *ht_misfit(const struct ht_operation *receive, const struct ht_operation *send)
+{
+    if (receive->comm != send->comm)
+        return "another communicator";
+    return receive->tag != HT_ANY && receive->tag != send->tag ? "another tag" : NULL;
+}

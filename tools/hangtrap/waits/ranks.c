@@ -1,0 +1,180 @@
+#include "tools/hangtrap/waits/ranks.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#define MISSED_BEATS 3
+#define LONG_WAIT 1.0      /* seconds; a job that is killed or dumped is always in some shorter wait */
+#define COMPUTING_CPU 0.05 /* of a core, which it may share with many spinning ranks */
+
+const struct ht_value *ht_call_of(const struct ht_value *thread)
+{
+    return ht_at(ht_get(thread, "calls"), 0);
+}
+
+int64_t ht_collectives_begun(const struct ht_view *view, const char *comm_key)
+{
+    const struct ht_value *record = view->snapshot ? view->snapshot->event->record : NULL;
+    const char *history = ht_string(ht_get(record, "collectives"), comm_key);
+
+    return *history >= '0' && *history <= '9' ? (int64_t)(uint32_t)strtoul(history, NULL, 10) : -1;
+}
+
+bool ht_has_missed_beats(const struct ht_host *host, double now)
+{
+    double heartbeat = ht_number(host->state, "heartbeat", 0);
+    return heartbeat > 0 && host->state_written > 0 && !ht_flag(host->state, "final") &&
+           now - host->state_written > MISSED_BEATS * heartbeat + 1;
+}
+
+bool ht_has_vanished(const struct ht_proc *process)
+{
+    char here[256] = "";
+
+    if (process->exit)
+        return false;
+    if (process->death || ht_has_missed_beats(process->host, (double)time(NULL)))
+        return true;
+    gethostname(here, sizeof here - 1);
+    return strcmp(process->host->name, here) == 0 && process->pid > 0 && kill(process->pid, 0) != 0 &&
+           errno == ESRCH;
+}
+
+bool ht_exited_in_mpi(const struct ht_proc *process)
+{
+    return process && process->exit && ht_get(process->exit->record, "code") && !process->signal &&
+           !process->action && !process->fault && ht_last_event(process, "mpi_init") &&
+           !ht_last_event(process, "mpi_finalize") && !ht_last_event(process, "mpi_abort");
+}
+
+/* Polling UCX or verbs outside any watched MPI call is communication too, though with nobody that we know. */
+static bool communicates(const struct ht_value *call)
+{
+    return ht_is(call, "class", "mpi") || ht_is(call, "class", "progress");
+}
+
+static bool has_waited_long(const struct ht_thread *thread, const struct ht_episode *episode, bool sampled)
+{
+    if (thread->stalled || ht_number(thread->call, "seconds", 0) >= LONG_WAIT)
+        return true;
+    return episode->kind == HT_EPISODE_STALL && sampled && !thread->moved;
+}
+
+bool ht_computes(const struct ht_value *thread)
+{
+    const char *states = ht_string(thread, "states");
+    return ht_number(thread, "cpu", 0) >= COMPUTING_CPU || (*states && states[strspn(states, "R")] == '\0');
+}
+
+static bool lately_completed_mpi(const struct ht_snapshot *snapshot, const struct ht_thread *thread)
+{
+    const struct ht_value *recent = ht_get(thread->record, "recent");
+
+    if (ht_number(snapshot->event->record, "quiet", LONG_WAIT) >= LONG_WAIT || !thread->moved)
+        return false;
+    for (size_t i = 0; i < ht_length(recent); i++)
+        if (ht_is(ht_at(recent, i), "class", "mpi"))
+            return true;
+    return false;
+}
+
+/* A thread that takes messages from anyone is there to wait. */
+static bool only_listens(const struct ht_operations *operations)
+{
+    for (size_t i = 0; i < operations->count; i++)
+        if (operations->items[i].direction != HT_RECEIVES || operations->items[i].peer != HT_ANY)
+            return false;
+    return true;
+}
+
+static void add_wait(struct ht_vertex *vertex, const struct ht_job *job, const struct ht_value *thread,
+                     bool main)
+{
+    const struct ht_value *call = ht_call_of(thread);
+    size_t before = vertex->operations.count;
+
+    if (!ht_add_operations(&vertex->operations, job, call, thread) || vertex->operations.count == before)
+        vertex->partial = true;
+    if (vertex->kind != HT_RANK_WAITING || main) {
+        vertex->thread = thread;
+        vertex->seconds = ht_number(call, "seconds", 0);
+    }
+    vertex->kind = HT_RANK_WAITING;
+}
+
+static struct ht_vertex from_snapshot(const struct ht_job *job, const struct ht_episode *episode,
+                                      const struct ht_snapshot *snapshot)
+{
+    bool sampled = ht_get(snapshot->event->record, "interval") != NULL;
+    struct ht_vertex vertex = {.kind = HT_RANK_OUTSIDE, .steady = sampled};
+    const struct ht_thread *main = NULL;
+    const struct ht_thread *active = NULL; /* in a watched call of another kind, or else computing */
+    bool busy = false;
+
+    for (size_t i = 0; i < snapshot->threads.count; i++) {
+        const struct ht_thread *thread = &snapshot->threads.items[i];
+        if (!thread->main && ht_is(thread->call, "class", "progress"))
+            continue; /* a progress thread polls for ever, and waits for nobody */
+        if (communicates(thread->call) && has_waited_long(thread, episode, sampled))
+            add_wait(&vertex, job, thread->record, thread->main);
+        else if (communicates(thread->call) || lately_completed_mpi(snapshot, thread))
+            busy = true;
+        else if (thread->call ||
+                 (ht_computes(thread->record) && (!active || (thread->main && !active->call))))
+            active = thread;
+        if (thread->main || !main)
+            main = thread;
+        vertex.steady = vertex.steady && !thread->moved && !thread->polling;
+    }
+    vertex.steady = vertex.steady && !active;
+    if (!main)
+        return (struct ht_vertex){.kind = HT_RANK_UNSEEN};
+    if (busy)
+        return (struct ht_vertex){.kind = HT_RANK_BUSY, .thread = main->record};
+
+    /* While other threads wait, the main one still speaks for the rank, unless it sleeps until they are done.
+     */
+    if (vertex.kind == HT_RANK_WAITING) {
+        bool joins = ht_starts_with(ht_string(main->record, "syscall"), "futex") && !active;
+        if (communicates(main->call) || (active != main && (joins || !only_listens(&vertex.operations))))
+            return vertex;
+    }
+
+    const struct ht_value *thread = (active ? active : main)->record;
+    const struct ht_value *call = ht_call_of(thread);
+    double quiet = ht_number(snapshot->event->record, "quiet", 0);
+    return (struct ht_vertex){
+        .kind = HT_RANK_OUTSIDE,
+        .thread = thread,
+        .seconds = call ? ht_number(call, "seconds", 0) : ht_number(thread, "outside", quiet),
+    };
+}
+
+static bool has_finished(const struct ht_episode *episode, const struct ht_view *view)
+{
+    const struct ht_proc *process = view->process;
+    const struct ht_event *left = ht_last_event(process, "mpi_finalize");
+
+    if (view->snapshot)
+        return left && left->mono <= view->snapshot->event->mono;
+    if (!left && ht_exited_in_mpi(process))
+        left = process->exit;
+    return left && (!episode->cause || ht_seconds_between(left, episode->cause) >= 0);
+}
+
+struct ht_vertex ht_rank_vertex(const struct ht_job *job, const struct ht_episode *episode, int rank)
+{
+    const struct ht_view *view = &episode->ranks[rank];
+    struct ht_vertex vertex = {.kind = HT_RANK_UNSEEN};
+
+    if (view->snapshot)
+        vertex = from_snapshot(job, episode, view->snapshot);
+    if (view->process && has_finished(episode, view))
+        return (struct ht_vertex){
+            .kind = HT_RANK_FINALIZING, .thread = vertex.thread, .seconds = vertex.seconds};
+    return vertex;
+}
