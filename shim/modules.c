@@ -75,7 +75,9 @@ static void read_path(struct ht_module *module, const struct link_map *link)
     } else if (getauxval(AT_BASE) == 0 && ht_identity.argc > 0) {
         /* Started as "ld.so PROGRAM", so /proc names the loader. */
         ht_peek_string((uintptr_t)ht_identity.argv[0], name, sizeof name);
-    } else if (readlink("/proc/thread-self/exe", name, sizeof name - 1) > 0) {
+    } else if (readlink("/proc/self/exe", name, sizeof name - 1) > 0 ||
+               readlink("/proc/thread-self/exe", name, sizeof name - 1) > 0) {
+        /* QEMU emulates only the first; only the second works once the main thread has left. */
         char *mark = strstr(name, " (deleted)");
         if (mark && !mark[strlen(" (deleted)")])
             *mark = '\0';
