@@ -52,7 +52,7 @@ void ht_json_open_calls(struct ht_text *json, const struct ht_watch *watch)
         ht_json_bool(json, "polling", true);
     if (slot.anchor.frame && slot.queued)
         ht_json_bool(json, "queued", true);
-    if (slot.inner_poll)
+    if (slot.inner_poll && ht_call_info(slot.id)->api != HT_API_CUDA) /* else it is an earlier call's */
         ht_json_string(json, "inner_poll", ht_call_info(slot.inner_poll)->name);
     if (!slot.anchor.frame && !polling)
         ht_json_seconds(json, "outside", same ? now - watch->since : 0);
