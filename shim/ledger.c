@@ -14,6 +14,7 @@
 enum { TAG_FREE, TAG_BUSY };
 static uintptr_t tags[CAPACITY];
 static struct ht_ledger_entry entries[CAPACITY];
+static unsigned reach; /* the window that entries have needed so far, which spares most searches the rest */
 static uint64_t lost;
 
 /* Addresses leave the top bits free. */
@@ -30,10 +31,15 @@ static unsigned place_of(uintptr_t tag, unsigned step)
 /* Returns a place near `tag`'s that held `wanted` and is now the caller's, or -1. */
 static int claim(uintptr_t tag, uintptr_t wanted)
 {
-    for (unsigned step = 0; step < WINDOW; step++) {
+    unsigned window = wanted == TAG_FREE ? WINDOW : HT_LOAD(reach);
+
+    for (unsigned step = 0; step < window; step++) {
         unsigned place = place_of(tag, step);
-        if (HT_LOAD(tags[place]) == wanted && HT_CAS(tags[place], wanted, TAG_BUSY))
-            return (int)place;
+        if (HT_LOAD(tags[place]) != wanted || !HT_CAS(tags[place], wanted, TAG_BUSY))
+            continue;
+        for (unsigned seen; (seen = HT_LOAD(reach)) <= step;)
+            (void)HT_CAS(reach, seen, step + 1);
+        return (int)place;
     }
     return -1;
 }

@@ -84,9 +84,16 @@ static void *runtime_of_caller(unsigned id, void *usual, const void *caller)
     return usual;
 }
 
-static inline __attribute__((always_inline)) void *find_real(enum way way, unsigned id, const void *caller)
+#define INLINE static inline __attribute__((always_inline))
+
+INLINE void *known_real(enum way way, unsigned id)
 {
-    void *real = __atomic_load_n(&reals[way][id], __ATOMIC_RELAXED);
+    return __atomic_load_n(&reals[way][id], __ATOMIC_RELAXED);
+}
+
+INLINE void *find_real(enum way way, unsigned id, const void *caller)
+{
+    void *real = known_real(way, id);
     if (way == ROUTED)
         return real;
     if (!HT_LIKELY(real))
@@ -94,58 +101,85 @@ static inline __attribute__((always_inline)) void *find_real(enum way way, unsig
     return real && is_runtime(id) ? runtime_of_caller(id, real, caller) : real;
 }
 
-static inline __attribute__((always_inline)) void leave_wait(struct ht_slot *slot, unsigned id, bool is_test,
-                                                             const void *real, CUresult result)
+static __attribute__((noinline, cold)) CUresult leave_failed_wait(enum way way, CUresult result)
 {
-    if (is_test && result == HT_CUDA_NOT_READY) {
-        ht_leave_in_vain(slot);
-        return;
-    }
-    if (HT_LIKELY(result == 0))
-        ht_count(id);
-    else
-        ht_cuda_failed((struct ht_scope){slot, 0}, ht_next_call(slot), real, result);
-    if (!is_test && !HT_LIKELY(!ht_cuda_peer_untried))
-        ht_cuda_peer_untried = false;
+    struct ht_slot *slot = ht_self;
+    const struct ht_call *call = ht_next_call(slot);
+
+    ht_cuda_failed((struct ht_scope){slot, 0}, call, known_real(way, call->id), result);
     ht_leave(slot);
+    return result;
+}
+
+INLINE CUresult leave_wait(enum way way, unsigned id, enum ht_manner manner, CUresult result)
+{
+    struct ht_slot *slot = ht_self; /* cheaper to load again than to keep across the call */
+
+    if (manner == HT_MANNER_TEST && result == HT_CUDA_NOT_READY) {
+        ht_leave_in_vain(slot);
+        return result;
+    }
+    if (result)
+        return leave_failed_wait(way, result);
+    if (manner == HT_MANNER_CALL && !HT_LIKELY(!ht_cuda_peer_untried))
+        ht_cuda_peer_untried = false;
+    ht_count(id);
+    ht_leave(slot);
+    return 0;
 }
 
 #define FIRST(first, ...) ((uintptr_t)(first))
 #define THREE(first, second, third, ...) (uintptr_t)(first), (uintptr_t)(second), (uintptr_t)(third)
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): parameter lists cannot take any */
-#define BODY(way, name, manner, role, parameters, arguments, ...)                                            \
-    {                                                                                                        \
-        CUresult(*real) parameters = find_real(way, HT_CALL_##name, __builtin_return_address(0));            \
-        struct ht_slot *slot = ht_self;                                                                      \
-        CUresult result;                                                                                     \
-        if (way == EXPORTED && !real)                                                                        \
-            return HT_CUDA_SHARED_OBJECT_SYMBOL_NOT_FOUND;                                                   \
-        if (HT_ROLE_##role <= HT_ROLE_WAIT_EVENT && ht_is_idle(slot)) {                                      \
-            struct ht_call *call = ht_next_call(slot);                                                       \
-            call->aux = ht_cuda_current_gpu;                                                                 \
-            call->arg[0] = FIRST(__VA_ARGS__, 0);                                                            \
-            HT_ENTER(slot, call, HT_CALL_##name);                                                            \
-            result = real arguments;                                                                         \
-            leave_wait(slot, HT_CALL_##name, HT_MANNER_##manner == HT_MANNER_TEST, real, result);            \
-            return result;                                                                                   \
-        }                                                                                                    \
-        struct ht_cuda_call open;                                                                            \
-        open.call = (struct ht_call){HT_CALL_##name, ht_cuda_current_gpu, 0, {THREE(__VA_ARGS__, 0, 0, 0)}}; \
-        open.real = real;                                                                                    \
-        open.scope = HT_ROLE_##role < HT_ROLE_SWITCH ? HT_OPEN(&open.call) : (struct ht_scope){0};           \
-        ht_cuda_before(&open);                                                                               \
-        do                                                                                                   \
-            result = real arguments;                                                                         \
-        while (ht_cuda_after(&open, result));                                                                \
-        return result;                                                                                       \
+
+/* The way that serves any call. */
+#define GENERAL(function, way, id, role, parameters, arguments, ...)                             \
+    INLINE CUresult general_##function parameters                                                \
+    {                                                                                            \
+        CUresult(*real) parameters = find_real(way, id, __builtin_return_address(0));            \
+        CUresult result;                                                                         \
+        struct ht_cuda_call open;                                                                \
+        if (!real)                                                                               \
+            return HT_CUDA_SHARED_OBJECT_SYMBOL_NOT_FOUND;                                       \
+        open.call = (struct ht_call){id, ht_cuda_current_gpu, 0, {THREE(__VA_ARGS__, 0, 0, 0)}}; \
+        open.real = real;                                                                        \
+        open.scope = role < HT_ROLE_SWITCH ? HT_OPEN(&open.call) : (struct ht_scope){0};         \
+        ht_cuda_before(&open);                                                                   \
+        do                                                                                       \
+            result = real arguments;                                                             \
+        while (ht_cuda_after(&open, result));                                                    \
+        return result;                                                                           \
     }
 
-#define HT_CALL(name, class, manner, role, parameters, arguments, ...)                  \
-    HT_EXPORT CUresult name parameters;                                                 \
-    CUresult name parameters BODY(EXPORTED, name, manner, role, parameters, arguments,  \
-                                  __VA_ARGS__) static CUresult routed_##name parameters \
-    BODY(ROUTED, name, manner, role, parameters, arguments, __VA_ARGS__)
+/* An outermost wait takes the hot path, and keeps the general way apart so as not to pay for its frame. */
+#define WRAPPER(function, way, id, manner, role, parameters, arguments, ...) \
+    GENERAL(function, way, id, role, parameters, arguments, __VA_ARGS__)     \
+    static __attribute__((noinline)) CUresult apart_##function parameters    \
+    {                                                                        \
+        return general_##function arguments;                                 \
+    }                                                                        \
+    CUresult function parameters                                             \
+    {                                                                        \
+        if (role > HT_ROLE_WAIT_EVENT)                                       \
+            return general_##function arguments;                             \
+        CUresult(*real) parameters = known_real(way, id);                    \
+        struct ht_slot *slot = ht_self;                                      \
+        if (!real || !ht_is_idle(slot))                                      \
+            return apart_##function arguments;                               \
+        struct ht_call *call = ht_next_call(slot);                           \
+        call->aux = ht_cuda_current_gpu;                                     \
+        call->arg[0] = FIRST(__VA_ARGS__, 0);                                \
+        HT_ENTER(slot, call, id);                                            \
+        return leave_wait(way, id, manner, real arguments);                  \
+    }
+
+#define HT_CALL(name, class, manner, role, parameters, ...)                                              \
+    HT_EXPORT CUresult name parameters;                                                                  \
+    static CUresult routed_##name parameters;                                                            \
+    WRAPPER(name, EXPORTED, HT_CALL_##name, HT_MANNER_##manner, HT_ROLE_##role, parameters, __VA_ARGS__) \
+    WRAPPER(routed_##name, ROUTED, HT_CALL_##name, HT_MANNER_##manner, HT_ROLE_##role, parameters,       \
+            __VA_ARGS__)
 #include "common/calls_cuda.def"
 #undef HT_CALL
 /* NOLINTEND(bugprone-macro-parentheses) */

@@ -11,8 +11,6 @@ from pathlib import Path
 import cuda_support as cuda
 from harness import Job, build
 
-PAIRS = 15
-
 
 def measure(job, *argv, **options):
     """Returns the samples of one run, by name and variant."""
@@ -44,21 +42,19 @@ def main(job):
     program = build("gpu_bench.c", "-O2", *cuda.runtime_flags(), cuda.toolkit_file("stubs/libcuda.so"))
     pinned = ("taskset", "-c", max(os.sched_getaffinity(0)), program)
 
-    runs = {"plain": [], "shim": []}
-    for _ in range(PAIRS):
-        for variant, medians in runs.items():
-            samples = measure(job, *pinned, variant, shim=variant == "shim")
-            medians.append(statistics.median(samples["runtime_sync", variant]))
-    assert sum(count for name, (count, _) in cuda.counts(job).items() if "Synchronize" in name) >= PAIRS * 1000
-    show("idle cudaDeviceSynchronize", runs["plain"], runs["shim"], "%", 3)
+    samples = measure(job, *pinned, "calls")
+    assert cuda.counts(job)["cuCtxSynchronize_v2"] == [4_000_000, 0], "the runtime does not make one driver call"
+    samples |= measure(job, program, "bursts")
 
-    samples = measure(job, *pinned, "calls") | measure(job, program, "bursts")
-    show(
-        "idle cuCtxSynchronize, within one process",
+    # The runtime cannot be run both ways in one process, and two processes differ by more than the shim adds.
+    # So its time without the shim is its time with it, less what the wrapper adds to the one call below it.
+    plain, shim, runtime = (
         samples["driver_sync", "plain"],
         samples["driver_sync", "shim"],
-        "%",
+        samples["runtime_sync", "shim"],
     )
+    show("idle cuCtxSynchronize", plain, shim, "%")
+    show("idle cudaDeviceSynchronize", [total - (b - a) for total, a, b in zip(runtime, plain, shim)], runtime, "%", 3)
     show("uncontended registration of a page", samples["register", "plain"], samples["register", "shim"], "us", 2)
     for name, size in (("burst_64", "64 KiB"), ("burst_65536", "64 MiB")):
         show(f"8 processes, {size}, over a bare mutex", samples[name, "mutex"], samples[name, "shim"], "%", 10)

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <time.h>
 
-#define BATCH 20000
+#define BATCH 10000
 #define LARGEST (64 << 20)
 
 static __typeof__(cuMemHostRegister) *pins[2];
@@ -41,11 +41,15 @@ static void find_pins(void)
     MUST(pins[0] == pins[1]);
 }
 
-static double time_batch(cudaError_t (*call)(void))
+/* With no driver function, times the runtime's, which calls that one. */
+static double time_batch(CUresult (*call)(CUcontext))
 {
+    CUcontext context;
+    MUST(cuCtxGetCurrent(&context));
+
     double began = now();
     for (int i = 0; i < BATCH; i++)
-        MUST(call());
+        MUST(call ? (int)call(context) : (int)cudaDeviceSynchronize());
     return (now() - began) / BATCH;
 }
 
@@ -55,10 +59,15 @@ static void time_calls(void)
 
     make_context();
     find_pins();
-    for (int i = 0; i < 200; i++)
-        printf("driver_sync %s %f\n", variants[i % 2], time_batch(from_driver("cuCtxSynchronize", i % 2)));
-    for (int i = 0; i < 8000; i++) {
+    for (int i = 0; i < 400; i++) {
         int wrapped = (i ^ i >> 1) & 1; /* ABBA */
+        printf("driver_sync %s %f\n", variants[wrapped],
+               time_batch(from_driver("cuCtxSynchronize_v2", wrapped)));
+        if (wrapped)
+            printf("runtime_sync shim %f\n", time_batch(NULL));
+    }
+    for (int i = 0; i < 8000; i++) {
+        int wrapped = (i ^ i >> 1) & 1;
         double began = now();
         MUST(pins[wrapped](page, 4096, 0));
         printf("register %s %f\n", variants[wrapped], now() - began);
@@ -102,18 +111,15 @@ static void time_bursts(int rank, pthread_barrier_t *barrier)
 
 int main(int argc, char **argv)
 {
+    pthread_mutexattr_t across;
+
     if (strcmp(argv[argc - 1], "calls") == 0) {
         time_calls();
-    } else if (strcmp(argv[argc - 1], "bursts") == 0) {
-        pthread_mutexattr_t across;
-        pthread_mutexattr_init(&across);
-        pthread_mutexattr_setpshared(&across, PTHREAD_PROCESS_SHARED);
-        shared = map_touched(sizeof *shared, MAP_SHARED);
-        pthread_mutex_init(&shared->mutex, &across);
-        return burst(time_bursts);
-    } else { /* the runtime has one way to the driver, so here the whole process is one variant */
-        for (int i = 0; i < 30; i++)
-            printf("runtime_sync %s %f\n", argv[argc - 1], time_batch(cudaDeviceSynchronize));
+        return 0;
     }
-    return 0;
+    pthread_mutexattr_init(&across);
+    pthread_mutexattr_setpshared(&across, PTHREAD_PROCESS_SHARED);
+    shared = map_touched(sizeof *shared, MAP_SHARED);
+    pthread_mutex_init(&shared->mutex, &across);
+    return burst(time_bursts);
 }
