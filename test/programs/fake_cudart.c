@@ -12,7 +12,7 @@ static void *from_driver(const char *name)
 {
     void *driver = dlopen("libcuda.so.1", RTLD_NOW), *function = NULL;
     __typeof__(dlsym) *find =
-        getenv("FAKE_CUDART_UNSEEN") ? dlsym(dlopen("libc.so.6", RTLD_NOW), "dlsym") : dlsym;
+        getenv("FAKE_CUDART_UNSEEN") ? dlsym(dlopen("libc.so.6", RTLD_NOW), "dlsym") : (void *)dlsym;
     __typeof__(cuGetProcAddress_v2) *look_up = find(driver, "cuGetProcAddress_v2");
 
     look_up(name, &function, 13000, 0, NULL);

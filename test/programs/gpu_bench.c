@@ -28,7 +28,7 @@ static double now(void)
 /* libc's own dlsym gives the driver's own function. */
 static void *from_driver(const char *name, int wrapped)
 {
-    __typeof__(dlsym) *find = wrapped ? dlsym : dlsym(dlopen("libc.so.6", RTLD_NOW), "dlsym");
+    __typeof__(dlsym) *find = wrapped ? (void *)dlsym : dlsym(dlopen("libc.so.6", RTLD_NOW), "dlsym");
     return find(dlopen("libcuda.so.1", RTLD_NOW), name);
 }
 
