@@ -40,7 +40,7 @@ signal.pause()
 
 
 def lone_rank():
-    return build("lone_rank.c", *linked_to(build_library("lone_rank.c", "libucp.so.0", "-DLIBRARY")))
+    return build("lone_rank.c", *linked_to(build_library("lone_rank.c", "liblone_ucx.so", "-DLIBRARY")))
 
 
 class Cluster:
@@ -58,6 +58,7 @@ class Cluster:
         self.rsh = self.files / "rsh"
         self.rsh.write_text(RSH)
         self.rsh.chmod(0o755)
+        (self.files / "init").write_text(INIT)
 
         self.inits = {}
         self._boot("login")
@@ -73,7 +74,9 @@ class Cluster:
 
     def _boot(self, name, *more):
         unshare = ["unshare", "--mount", "--uts", "--ipc", "--net", "--fork", "--kill-child", *more]
-        holder = self.job.start(*unshare, sys.executable, "-Ic", INIT, name, self.files / "hosts", shim=False)
+        holder = self.job.start(
+            *unshare, sys.executable, "-I", self.files / "init", name, self.files / "hosts", shim=False
+        )
         holder.wait_for_output("up")
         (self.inits[name],) = set(holder.members()) - {holder.pid}
         (self.files / f"{name}.pid").write_text(f"{self.inits[name]}\n")

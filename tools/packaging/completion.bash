@@ -1,4 +1,4 @@
-# Bash completion for hangtrap. Commands, options and their values come from its own --help.
+# Bash completion for hangtrap. Commands and options come from its own --help.
 
 _hangtrap_offer() {
     mapfile -t COMPREPLY < <(compgen "$@" -- "$cur")
@@ -24,11 +24,11 @@ _hangtrap() {
     fi
 
     help=$("$program" help "$command" 2>/dev/null) || return
-    if [[ $help =~ $prev[\ =]([a-z]+(\|[a-z]+)+) && $prev == --* ]]; then
-        _hangtrap_offer -W "${BASH_REMATCH[1]//|/ }"
+    if [[ $prev == --format ]]; then
+        _hangtrap_offer -W 'text json dot html'
     elif [[ $prev == --dir || $prev == --sysroot ]]; then
         _filedir -d
-    elif [[ $prev == --timeout ]] || $split; then
+    elif [[ $prev == --timeout || $prev == --wait ]] || $split; then
         return
     elif [[ $cur == -* ]]; then
         _hangtrap_offer -W "$(grep -oE -- '--[a-z][-a-z]+' <<<"$help" | sort -u) --help"

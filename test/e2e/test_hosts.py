@@ -1,0 +1,142 @@
+"""One job on several hosts, started by real launchers. The hosts' clocks disagree."""
+
+import glob
+import time
+
+import pytest
+from cluster import Cluster
+from harness import COMMAND, LIBRARY, MPICH, OPEN_MPI, frames_of, line_of, verdicts, wait_for
+
+ABORT = {"timeout": "3s", "action": "abort", "grace": "1s", "heartbeat": "500ms"}
+LAST_BARRIER = ("main", line_of("hosts.c", "the last barrier"))
+
+
+@pytest.fixture(params=[OPEN_MPI, MPICH], ids=lambda mpi: mpi.name)
+def mpi(request):
+    return request.param
+
+
+@pytest.fixture
+def cluster(job):
+    return Cluster(job, 2)
+
+
+def launch(cluster, mpi, *arguments, options=(), env=None, **settings):
+    """Starts hosts.c from the login node, under `hangtrap run`."""
+    command = [COMMAND, "run", "--", *cluster.launcher(mpi), *options, mpi.build("hosts.c"), *arguments]
+    return cluster.job.start(*cluster.on("login", *command), shim=False, env=env, **settings)
+
+
+def from_login(cluster, *arguments):
+    return cluster.job.run(*cluster.on("login", COMMAND, *arguments), shim=False)
+
+
+def assert_one_job_on_all_hosts(cluster):
+    (directory,) = cluster.job.logs.iterdir()
+    assert sorted(path.stem for path in directory.glob("*.jsonl")) == cluster.hosts
+
+
+def ranks_with_stacks(report):
+    return sorted({rank for group in report["groups"] for rank in group["ranks"]})
+
+
+def test_the_bare_library_finds_a_straggler_on_another_host_and_abort_ends_all(job, mpi):
+    cluster = Cluster(job, 3)
+    names = ["LD_PRELOAD", *(f"HANGTRAP_{name.upper()}" for name in ABORT)]
+    exports = [] if mpi.hydra else [word for name in names for word in ("-x", name)]
+    command = [*cluster.launcher(mpi, 1), *exports, mpi.build("hosts.c"), "lag", 2]
+    launcher = job.run(*cluster.on("login", *command), **ABORT)
+
+    assert launcher.status != 0
+    cluster.wait_until_gone("hosts")
+    assert_one_job_on_all_hosts(cluster)
+    report = job.report()
+    assert verdicts(report)[0] == ("straggler", [2])
+    assert "node3" in report["findings"][0]["summary"]
+    assert "lag_behind" in dict(frames_of(report, 2))
+    assert LAST_BARRIER in frames_of(report, 0) and LAST_BARRIER in frames_of(report, 1)
+
+
+def test_two_runs_on_the_same_hosts_never_share_a_log(job, cluster, mpi):
+    for _ in range(2):
+        assert launch(cluster, mpi, "healthy", job="same").wait().status == 0
+
+    assert sorted(str(path.relative_to(job.logs)) for path in job.logs.glob("*/*.jsonl")) == [
+        f"{name}/{host}.jsonl" for name in ("same.2", "same") for host in cluster.hosts
+    ]
+    for host in cluster.hosts:
+        assert not list(cluster.path(host, "/dev/shm").glob("*hangtrap*"))
+
+
+def test_wall_clocks_that_are_hours_apart_change_nothing(job, cluster, mpi):
+    faketime = glob.glob("/usr/lib*/**/faketime/libfaketimeMT.so.1") or pytest.skip("libfaketime is not installed")
+    for host, offset in zip(cluster.hosts, ("+5h", "-3h")):
+        cluster.path(host, "/run/offset").write_text(offset + "\n")
+    clock = {"FAKETIME_TIMESTAMP_FILE": "/run/offset", "FAKETIME_DONT_FAKE_MONOTONIC": 1, "NO_FAKE_STAT": 1}
+    skew = ["env", *(f"{name}={value}" for name, value in clock.items()), f"LD_PRELOAD={faketime[0]}:{LIBRARY}"]
+    run = launch(cluster, mpi, "lag", 3, options=skew, **ABORT).wait()
+
+    starts = {record["rank"]: record for record in job.records("start")}
+    assert starts[0]["t"] - starts[3]["t"] == pytest.approx(8 * 3600, abs=120)
+    assert starts[3]["mono"] - starts[0]["mono"] == pytest.approx(100_000, abs=120)
+    cluster.wait_until_gone("hosts")
+    report = job.report()
+    assert verdicts(report) == [("straggler", [3])]
+    assert ranks_with_stacks(report) == [0, 1, 2, 3]
+    assert "lag_behind" in run.stderr
+
+
+def test_ranks_that_work_on_another_host_hold_back_the_abort(job, cluster, mpi):
+    run = launch(cluster, mpi, "pair", **ABORT).wait_for_output("running", 60)
+    job.wait_for_records("stall", 2)
+    time.sleep(8)  # twice the timeout and the grace
+    assert run.status is None and not job.records("action")
+
+    (job.directory / "stop").touch()
+    assert run.wait().status == 0
+    assert "Recovered" in run.stderr and "ranks 0-1 on node1" in run.stderr
+
+
+def test_the_abort_comes_once_the_other_host_stops_working(job, cluster, mpi):
+    run = launch(cluster, mpi, "pair", "hang", **ABORT).wait_for_output("running", 60)
+    job.wait_for_records("stall", 2)
+    wait_for(lambda: list(job.logs.glob("*/busy")), "word that node2 works")
+    (job.directory / "stop").touch()
+
+    assert run.wait().status != 0
+    cluster.wait_until_gone("hosts")
+    assert verdicts(job.report())[0] == ("deadlock", [2, 3])
+
+
+def test_a_host_that_vanishes_is_named_and_the_rest_abort(job, cluster, mpi):
+    launch(cluster, mpi, "loop", **ABORT).wait_for_output("running", 60)
+    wait_for(lambda: len(list(job.logs.glob("*/*.state"))) == 2, "both heartbeats")
+    cluster.freeze("node2")
+
+    cluster.wait_until_gone("hosts", "node1")
+    report = job.report()
+    assert verdicts(report)[0] == ("missing-ranks", [2, 3])
+    assert "node2" in report["findings"][0]["summary"]
+
+
+def test_a_cut_link_gives_stacks_from_both_sides_and_blames_no_rank(job, cluster, mpi):
+    launch(cluster, mpi, "loop", **ABORT).wait_for_output("running", 60)
+    cluster.cut("node2")
+
+    cluster.wait_until_gone("hosts")
+    report = job.report()
+    assert verdicts(report) == [("stall", [0, 1, 2, 3])]
+    assert all("loop" in dict(frames_of(report, rank)) for rank in range(4))
+
+
+def test_status_and_dump_from_the_login_node_leave_the_job_running(job, cluster, mpi):
+    run = launch(cluster, mpi, "pair", timeout="1h", heartbeat="300ms").wait_for_output("running", 60)
+    wait_for(lambda: "MPI_Barrier" in from_login(cluster, "status").stdout, "the waiting ranks to show")
+    wait_for(lambda: "MPI_Sendrecv" in from_login(cluster, "status").stdout, "the working ranks to show")
+    dump = from_login(cluster, "dump")
+
+    assert "talk" in dump.stdout and "MPI_Barrier" in dump.stdout
+    assert {record["rank"] for record in job.records("snapshot")} == {0, 1, 2, 3}
+    (job.directory / "stop").touch()
+    assert run.wait().status == 0
+    assert verdicts(job.report()) == []
