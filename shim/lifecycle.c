@@ -1,6 +1,7 @@
 /* The start of a process, fork, exec and exit. This runs in every process that LD_PRELOAD reaches, shells and
  * launchers too, so it starts no thread and opens no file. */
 #include "shim/gate.h"
+#include "shim/log.h"
 #include "shim/log/console.h"
 #include "shim/process.h"
 #include "shim/real.h"
@@ -82,13 +83,12 @@ static __attribute__((constructor)) void begin(int argc, char **argv)
 }
 
 /* Without this, AddressSanitizer refuses to start behind any preloaded library. */
-HT_EXPORT const char *__asan_default_options(void); /* NOLINT(*-reserved-identifier,cert-dcl*) */
-HT_EXPORT const char *__asan_default_options(void)  /* NOLINT(*-reserved-identifier,cert-dcl*) */
+HT_EXPORT const char *__asan_default_options(void);
+HT_EXPORT const char *__asan_default_options(void)
 {
     return "verify_asan_link_order=0";
 }
 
-/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved */
 HT_EXPORT void _exit(int code)
 {
     before_exit(code, NULL);
@@ -107,8 +107,10 @@ HT_EXPORT void _Exit(int code)
 static void before_exec(void)
 {
     bind();
-    if (ht_process_is_watched())
-        HT_CAS(ht_process->status, HT_STATUS_RUNNING, HT_STATUS_REPLACED);
+    if (!ht_process_is_watched())
+        return;
+    ht_log_flush();
+    HT_CAS(ht_process->status, HT_STATUS_RUNNING, HT_STATUS_REPLACED);
 }
 
 static int after_exec(int result)
@@ -176,4 +178,3 @@ static int exec_list(int (*exec)(const char *, char *const[], char *const[]), co
 EXEC_LIST(execl, execve, false)
 EXEC_LIST(execle, execve, true)
 EXEC_LIST(execlp, execvpe, false)
-/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

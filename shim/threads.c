@@ -217,7 +217,6 @@ static void *run_program_thread(void *record)
     return birth.body(birth.argument);
 }
 
-/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's names are reserved */
 HT_EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*body)(void *),
                              void *argument)
 {

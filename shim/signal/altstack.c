@@ -70,7 +70,6 @@ void ht_altstack_take_back(void)
     munmap(memory - GUARD_BYTES, GUARD_BYTES + STACK_BYTES);
 }
 
-/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's names are reserved */
 HT_EXPORT int sigaltstack(const stack_t *stack, stack_t *former)
 {
     bool disables = stack && stack->ss_flags & SS_DISABLE;

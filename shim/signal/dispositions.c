@@ -147,7 +147,6 @@ static int exchange(int signal, const struct sigaction *action, struct sigaction
     return result;
 }
 
-/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's names are reserved */
 HT_EXPORT int sigaction(int signal, const struct sigaction *action, struct sigaction *former)
 {
     return is_fronted(signal) ? exchange(signal, action, former) : ht_real_sigaction(signal, action, former);
@@ -189,9 +188,7 @@ HT_EXPORT sighandler_t sysv_signal(int number, sighandler_t handler)
 }
 
 /* What "signal" means to a program compiled with -std=c11 and the like. */
-HT_EXPORT sighandler_t __sysv_signal(int number,
-                                     sighandler_t handler) /* NOLINT(*-reserved-identifier,cert-dcl*) */
+HT_EXPORT sighandler_t __sysv_signal(int number, sighandler_t handler)
 {
     return set_simple("sysv_signal", &real_sysv_signal, number, handler, (int)(SA_RESETHAND | SA_NODEFER));
 }
-/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

@@ -15,8 +15,9 @@
 #include <unistd.h>
 
 #define SEAL UINT64_C(0x6c6f6f6b66697273)
-#define HANDLER_DEPTH ((uintptr_t)256 * 1024) /* how much of an ordinary stack a handler is assumed to use \
-                                               */
+#define HANDLER_DEPTH                                                                    \
+    ((uintptr_t)256 * 1024) /* how much of an ordinary stack a handler is assumed to use \
+                             */
 #define UNFINISHED_MS 5000
 #define ABORT_BYTES 1024 /* more than the size of libc's abort */
 

@@ -63,7 +63,6 @@ static void put_unwind_info(void *space UNUSED, void *info UNUSED, void *context
 {
 }
 
-/* NOLINTNEXTLINE(readability-non-const-parameter): the type is libunwind's */
 static int get_dyn_info_list_addr(void *space UNUSED, uintptr_t *address UNUSED, void *context UNUSED)
 {
     return -UNW_ENOINFO;

@@ -15,7 +15,7 @@ static bool is_idle(const struct ht_poll_sample *sample)
 
     if (each < NO_ROOM_NS)
         return true;
-    return each < LITTLE_ROOM_NS ? sample->inside || sample->yielded : sample->yielded && dozes;
+    return each < LITTLE_ROOM_NS ? sample->inside || sample->yielded || dozes : sample->yielded && dozes;
 }
 
 bool ht_streak_vote(struct ht_streak *streak, const struct ht_poll_sample *sample)

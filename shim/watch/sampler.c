@@ -143,12 +143,14 @@ static bool has_yielded(struct ht_watch *watch)
 
     if (!ht_task_read(ht_identity.pid, watch->tid, &task))
         return false;
-    if (watch->streak.votes == 0) {
-        watch->user_ticks = task.user_ticks;
-        watch->system_ticks = task.system_ticks;
+    /* The kernel counts these too coarsely for one tick, so keep a fading sum. */
+    if (watch->cpu_ns) {
+        watch->in_user += ((int64_t)(task.user_ticks - watch->user_ticks) << 10) - watch->in_user / 8;
+        watch->in_kernel += ((int64_t)(task.system_ticks - watch->system_ticks) << 10) - watch->in_kernel / 8;
     }
-    uint64_t in_kernel = task.system_ticks - watch->system_ticks;
-    return task.state == 'S' || (in_kernel > 0 && in_kernel * 2 >= task.user_ticks - watch->user_ticks);
+    watch->user_ticks = task.user_ticks;
+    watch->system_ticks = task.system_ticks;
+    return task.state == 'S' || watch->in_kernel * 2 > watch->in_user;
 }
 
 /* `cpu_ns` is what the thread used since the last tick, or -1 if that is not known. */
@@ -166,10 +168,9 @@ static void follow_polls(struct ht_watch *watch, const struct ht_sighting *seen,
     watch->polled_at = sampler.now;
     if (watch->streak.votes == 0)
         watch->polling_since = sampler.now - sampler.elapsed;
-    if (cpu_ns >= 0) {
-        sample.yielded = has_yielded(watch);
+    sample.yielded = has_yielded(watch);
+    if (cpu_ns >= 0)
         ht_streak_vote(&watch->streak, &sample);
-    }
 }
 
 static bool has_achieved(struct ht_watch *watch, const struct ht_sighting *seen)
@@ -192,13 +193,13 @@ static int64_t sample_slot(struct ht_watch *watch)
     int64_t clock = waiting ? ht_thread_cpu_ns(watch->tid) : 0;
     int64_t cpu_ns = clock && watch->cpu_ns ? clock - watch->cpu_ns : -1;
 
-    watch->cpu_ns = clock;
     if (achieved) {
         watch->completed_at = sampler.completed_at = sampler.now;
         watch->streak = (struct ht_streak){0};
     } else {
         follow_polls(watch, &seen, cpu_ns);
     }
+    watch->cpu_ns = clock;
     if (!same)
         watch->since = sampler.now;
     if (!same || seen.depth != watch->last.depth || seen.nested_entries != watch->last.nested_entries)

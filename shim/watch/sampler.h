@@ -21,8 +21,9 @@ struct ht_watch {
     int64_t polled_at, polling_since;
     struct ht_streak streak;
     struct ht_hits hits;
-    int64_t cpu_ns; /* its CPU clock at the last tick, or 0 if that was not read */
-    uint64_t user_ticks, system_ticks;
+    int64_t cpu_ns;                    /* its CPU clock at the last tick, or 0 if that was not read */
+    uint64_t user_ticks, system_ticks; /* as last read */
+    int64_t in_user, in_kernel;        /* their recent growth */
 };
 
 extern struct ht_watch ht_watches[HT_MAX_SLOTS];

@@ -1,0 +1,106 @@
+"""A healthy program does the same with the shim as without."""
+
+import pytest
+from harness import PROGRAMS, build, build_library, linked_to
+from puppets import QUICK, QUICK_ABORT, Island, as_rank, puppet, puppet_library
+
+
+def run_both_ways(job, *argv, **options):
+    plain, shimmed = job.run(*argv, shim=False, env=options.get("env")), job.run(*argv, **options)
+    assert (shimmed.status, shimmed.stdout, shimmed.stderr) == (plain.status, plain.stdout, plain.stderr)
+    return shimmed
+
+
+@pytest.mark.parametrize(
+    "argv",
+    [
+        ["bash", "-c", "grep Threads /proc/$$/status; ls /proc/$$/fd; ls /dev/shm; cat /proc/sysvipc/sem | wc -l"],
+        ["unshare", "--user", "echo", "entered"],
+        ["mpirun.mpich", "-iface", "lo", "-np", "2", "echo", "launched"],
+    ],
+    ids=["shell", "unshare", "mpirun"],
+)
+def test_a_process_with_no_watched_call_gets_no_thread_file_or_output(job, argv):
+    process = run_both_ways(job, *Island(job).enter, *argv, timeout="a bad value")
+    assert process.status == 0 and process.stdout
+    assert not job.logs.exists()
+
+
+def test_the_threads_start_with_the_first_watched_call_unless_disabled(job):
+    habits = puppet("habits.c")
+    assert job.run(habits, "counts_threads").stdout == "threads 1\n"
+    assert job.run(habits, "counts_threads", "watched", disable=" On ").stdout == "threads 1\n"
+    assert not job.logs.exists()
+    assert job.run(habits, "counts_threads", "watched").stdout == "threads 3\n"
+
+
+@pytest.mark.parametrize(
+    ("scenario", "output"),
+    [
+        ("forks", "child 500\nchild 600\nchild f\nsystem 700\n"),
+        ("vforks", "child 800\nhandled\n"),
+        ("execs", "failed 1\ngiven a b\n"),
+        ("closes_its_pipe", "end of file 0\n"),
+        ("changes_directory", "moved 0\n"),
+        ("short_threads", "leaked 0\n"),
+        ("many_threads", "joined\n"),
+        ("main_leaves", "flushed at exit\n"),
+        ("keeps_errno", "at start 0\nkept 1\npassed on 1\n"),
+        ("exits_late", "exit handler\n"),
+    ],
+)
+def test_common_habits_work(job, scenario, output):
+    process = run_both_ways(job, *Island(job).enter, puppet("habits.c"), scenario)
+    assert process.stdout == output
+    assert job.report()["findings"] == []
+    if scenario != "execs":
+        assert (process.pid, process.status) in [(end["pid"], end["code"]) for end in job.records("exit")]
+
+
+def test_a_rank_that_becomes_another_program_is_not_taken_for_dead(job):
+    job.start(puppet("stalls.c"), "idle", env=as_rank(0, 2), **QUICK).wait_for_output("watched")
+    job.run(puppet("habits.c"), "execs", env=as_rank(1, 2), **QUICK)
+    job.run("sleep", 1, shim=False)
+    assert len(job.records("start")) == 2
+    assert not job.records("neighbour")
+
+
+def test_files_that_take_the_place_of_closed_descriptors_are_never_written(job):
+    process = run_both_ways(job, puppet("habits.c"), "closes_everything", **QUICK)
+    assert process.stdout == "0 " * 30 + "next 30\n"
+    assert job.records("stall") and job.records("snapshot") and job.records("exit")
+
+
+@pytest.mark.parametrize("form", ["program", "plugin"])
+def test_exceptions_and_thread_cancellation_unwind_through_wrappers(job, form):
+    if form == "program":
+        argv = [puppet("unwinding.cpp", compiler="g++")]
+    else:
+        plugin = build_library(
+            "unwinding.cpp", "plugin.so", "-DPLUGIN", *linked_to(cuda_named_puppet()), compiler="g++"
+        )
+        argv = [build("plugin_host.c"), plugin, "unwind_all"]
+    process = run_both_ways(job, *Island(job).enter, *argv, **QUICK_ABORT)
+    assert process.stdout.count("unwound after") == 3 and "caught thrown" in process.stdout
+    assert job.report()["findings"] == []
+    assert not job.records("overdue")
+
+
+def cuda_named_puppet():
+    """The shim finds a privately loaded library by its name."""
+    return build_library("puppet.c", "libcuda.so.1")
+
+
+@pytest.mark.parametrize("linking", ["-shared-libasan", "-static-libasan"])
+def test_programs_built_with_address_sanitizer_run(job, linking):
+    flags = ["-fsanitize=address"] + [linking] * (linking == "-static-libasan")
+    program = build("habits.c", *flags, *linked_to(puppet_library()))
+    for scenario in ("many_threads", "keeps_errno", "main_leaves"):
+        assert run_both_ways(job, "setarch", "-R", program, scenario).status == 0
+    assert len(job.records("exit")) == 3
+
+
+def test_a_jvm_takes_its_faults_as_usual(job):
+    assert job.run("javac", "-d", ".", PROGRAMS / "NullChecks.java", shim=False, limit=180).status == 0
+    assert run_both_ways(job, "java", "-cp", ".", "NullChecks").stdout == "30 200\n"
+    assert not job.logs.exists()

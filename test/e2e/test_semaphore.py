@@ -1,0 +1,105 @@
+"""The node-local semaphore, each test on a node of its own."""
+
+import json
+import os
+import signal
+import time
+
+import pytest
+from harness import wait_for
+from puppets import QUICK_ABORT, Island, as_rank, puppet
+
+
+@pytest.fixture
+def node(job):
+    return Island(job)
+
+
+@pytest.fixture
+def turns():
+    return puppet("turns.c")
+
+
+def most_at_once(process):
+    assert process.status == 0 and "failed" not in process.stdout
+    return int(process.stdout.split("most ")[1].split()[0])
+
+
+def test_it_admits_as_many_as_it_has_slots_and_leaves_nothing_behind(node, turns):
+    crowd = (turns, "crowd", 10, 20000, "quiet")
+    assert most_at_once(node.run(*crowd, shim=False)) > 3
+    assert most_at_once(node.run(*crowd, serialize="none")) > 3
+    assert most_at_once(node.run(*crowd, slots=3)) == 3
+    assert most_at_once(node.run(*crowd)) == 1
+    assert node.leftovers() == []
+
+
+def test_it_lasts_beyond_the_kernels_largest_count(node, turns):
+    process = node.run(turns, "crowd", 4500, 0, "quiet", limit=180)
+    assert most_at_once(process) == 1 and "turns 36000" in process.stdout
+
+
+def test_two_jobs_of_one_user_share_it_and_a_killed_holder_frees_it(job, node, turns):
+    holder = node.start(turns, "holds", job="one").wait_for_output("holding")
+    waiter = node.start(turns, "passes", job="other")
+    job.wait_for_records("start", 2)
+    time.sleep(0.5)
+    assert waiter.stdout == ""
+    os.kill(holder.pid, signal.SIGKILL)
+    assert waiter.wait().stdout == "inside\n"
+    assert not job.records("overdue")
+    assert job.records("exit")[0]["gates"]["register"]["waited"] >= 0.4
+
+
+def test_a_stuck_holder_is_named_and_left_behind_and_the_rest_still_take_turns(job, node, turns):
+    holder = node.start(turns, "holds", env=as_rank(3, 4)).wait_for_output("holding")
+    assert node.run(turns, "passes", env=as_rank(0, 4), lock_wait="300ms").stdout == "inside\n"
+    (overdue,) = job.records("overdue")
+    assert (overdue["holder_pid"], overdue["holder_rank"], overdue["holder_program"]) == (holder.pid, 3, "turns")
+
+    later = node.start(turns, "crowd", 30, 5000, "quiet", timeout="off", lock_wait="1h").wait_for_output("started")
+    time.sleep(0.3)
+    (job.directory / "release").touch()
+    assert most_at_once(later.wait()) == 1
+
+
+def test_a_long_queue_that_moves_is_neither_overdue_nor_a_stall(job, node, turns):
+    process = node.run(turns, "crowd", 2, 200000, "quiet", **QUICK_ABORT | {"timeout": "1.2s"})
+    assert most_at_once(process) == 1
+    assert max(end["gates"]["register"]["longest"] for end in job.records("exit")) > 1.2
+    assert not job.records("stall") and not job.records("overdue")
+
+
+@pytest.mark.parametrize("how", ["cancel", "longjmp"])
+def test_a_thread_that_leaves_without_returning_gives_its_turn_back(job, node, turns, how):
+    node.start(turns, "abandons", how).wait_for_output("left")
+    assert node.run(turns, "passes", timeout="off", lock_wait="1h", limit=20).stdout == "inside\n"
+
+
+def test_it_is_made_again_when_removed_in_mid_job(job, node, turns):
+    process = node.start(turns, "crowd", 60, 5000, "quiet")
+    ((_, first),) = wait_for(node.semaphores, "the set")
+    node.run("ipcrm", "-s", first, shim=False)
+    wait_for(lambda: [found for _, found in node.semaphores() if found != first], "a new set")
+    assert most_at_once(process.wait()) <= 2  # only the holder at that moment can be joined
+    assert process.stderr == "" and node.leftovers() == []
+
+
+def test_a_storm_of_kills_and_stops_leaves_no_unlogged_overlap_and_no_debris(job, node, turns):
+    settings = {"job": "storm", "lock_wait": "100ms"}
+    assert "overlap" in node.run(turns, "storm", 1, 20, shim=False).stdout
+    process = node.run(turns, "storm", 1, 1000, limit=300, **settings)
+    assert process.status == 0
+
+    left_behind = {record["holder_pid"] for record in job.records("overdue")}
+    overlaps = {tuple(map(int, line.split()[1:])) for line in process.stdout.splitlines() if "overlap" in line}
+    assert overlaps and [pair for pair in overlaps if not left_behind & set(pair)] == []
+    for state in job.logs.glob("*/*.state"):
+        assert [json.loads(line) for line in state.read_text().splitlines()]
+    job.report()
+
+    ((_, found),) = node.semaphores()
+    table = node.run("ipcs", "-s", "-i", found, shim=False).stdout.split("semnum")[1].splitlines()[1:]
+    assert [int(row.split()[1]) for row in table if row][-16:] == [1] * 16, "every lane has its slot"
+    assert most_at_once(node.run(turns, "crowd", 5, 1000, "quiet")) == 1
+    assert node.leftovers() == []

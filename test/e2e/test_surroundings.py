@@ -1,0 +1,217 @@
+"""The job runs, and timeouts hold, whatever becomes of the log directory, /dev/shm or the settings."""
+
+import os
+import random
+import shutil
+import signal
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+from harness import LIBRARY, wait_for
+from puppets import QUICK, QUICK_ABORT, Island, as_rank, puppet, puppet_library
+
+SHM = "mount -t tmpfs tmpfs /dev/shm"
+BAD_DIRECTORIES = {
+    "read-only": "mount -t tmpfs -o ro tmpfs logs",
+    "full": "mount -t tmpfs -o size=4k tmpfs logs && head -c 4096 /dev/zero >logs/filler",
+    # A FUSE mount that nobody serves.
+    "hung": "exec 9<>/dev/fuse && mount -i -t fuse -o fd=9,rootmode=40000,user_id=0,group_id=0 hung logs",
+}
+BAD_SHM = {
+    "full": "mount -t tmpfs -o size=4k tmpfs /dev/shm",
+    "read-only": "mount -t tmpfs -o ro tmpfs /dev/shm",
+    "missing": "mount -t tmpfs tmpfs /dev",
+}
+as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as other users")
+
+
+@pytest.fixture
+def stalls():
+    return puppet("stalls.c")
+
+
+def finish(job, *processes):
+    (job.directory / "go").touch()
+    (job.directory / "end").touch()
+    return [process.wait().status for process in processes]
+
+
+@pytest.mark.parametrize("kind", BAD_DIRECTORIES)
+def test_a_bad_log_directory_harms_nothing_and_timeouts_hold(job, stalls, kind):
+    node = Island(job, f"{SHM} && mkdir logs && {BAD_DIRECTORIES[kind]}")
+    healthy = node.run(puppet("habits.c"), "keeps_errno", dir="logs")
+    assert (healthy.status, healthy.stdout) == (0, "at start 0\nkept 1\npassed on 1\n")
+    assert healthy.stderr.count("cannot write logs") == (kind != "hung")
+
+    piped = node.run("bash", "-c", f"{stalls} asleep 2>&1 | cat; exit ${{PIPESTATUS[0]}}", dir="logs", **QUICK_ABORT)
+    assert piped.status == 124 and "has been in cuStreamSynchronize" in piped.stdout
+    crashes = puppet("crashes.c", "-Wno-use-after-free", "-Wno-infinite-recursion")
+    for when in ("watched", "unwatched"):
+        assert node.run(crashes, "segv", when, dir="logs").status == -signal.SIGSEGV
+
+
+@pytest.mark.parametrize("kind", BAD_SHM)
+def test_without_shared_memory_ranks_still_log_and_abort_together(job, stalls, kind):
+    node = Island(job, BAD_SHM[kind])
+    idle = node.start(stalls, "idle", env=as_rank(1, 2), **QUICK_ABORT).wait_for_output("watched")
+    stalled = node.start(stalls, "asleep", env=as_rank(0, 2), **QUICK_ABORT)
+    assert [stalled.wait().status, idle.wait().status] == [124, 124]
+    assert "cannot use the node table" in stalled.stderr
+    assert {snapshot["rank"] for snapshot in job.records("snapshot")} == {0, 1}
+
+
+def test_a_limit_on_file_size_does_not_kill_the_job(job):
+    process = job.run("prlimit", "--fsize=1000", puppet("habits.c"), "keeps_errno")
+    assert process.status == 0
+
+
+def damage(table, how):
+    if how == "removed":
+        table.unlink()
+    elif how == "truncated":
+        os.truncate(table, 0)
+    else:
+        with table.open("r+b") as file:
+            file.write(random.Random(1).randbytes(1 << 20) if how == "garbage" else bytes(1 << 20))
+
+
+@pytest.mark.parametrize("how", ["removed", "truncated", "garbage", "zeroed"])
+def test_damage_to_the_node_table_in_mid_job_harms_nothing_and_hides_no_later_stall(job, stalls, how):
+    node = Island(job)
+    options = QUICK_ABORT | {"timeout": "1s"}
+    worker = node.start(stalls, "polls", "work", 60, env=as_rank(0, 2), **options)
+    late = node.start(stalls, "beside", "progress", "completes", env=as_rank(1, 2), **options)
+    job.wait_for_records("start", 2)
+    (table,) = node.shm.iterdir()
+    damage(table, how)
+    assert [late.wait().status, worker.wait().status] == [124, 124]
+    assert "worked" in late.stdout
+    assert not job.records("fault")
+    assert list(node.shm.iterdir()) == []
+
+
+@pytest.mark.parametrize("what", ["link", "pipe", "readable", "garbage", pytest.param("foreign", marks=as_root)])
+def test_a_planted_table_is_never_used_or_followed(job, stalls, what):
+    node = Island(job)
+    first = node.start(stalls, "idle", job="same").wait_for_output("watched")
+    (table,) = node.shm.iterdir()
+    first.kill()
+    table.unlink()
+    victim = job.directory / "victim"
+    victim.write_text("precious")
+    victim.chmod(0o600)
+    if what == "link":
+        table.symlink_to(victim)
+    elif what == "pipe":
+        os.mkfifo(table, 0o600)
+    else:
+        table.write_text("precious")
+        table.chmod(0o644 if what == "readable" else 0o600)
+        os.chown(table, 12345 if what == "foreign" else -1, -1)
+
+    process = node.run(stalls, "asleep", job="same", **QUICK_ABORT)
+    assert process.status == 124
+    assert victim.read_text() == "precious"
+    if what in ("readable", "foreign"):
+        assert table.read_text() == "precious"
+    assert ("cannot use the node table" in process.stderr) == (what != "garbage")
+
+
+def test_the_next_job_sweeps_what_sigkill_left_but_not_a_live_jobs_table(job, stalls):
+    node = Island(job)
+    live = node.start(stalls, "idle").wait_for_output("watched")
+    (kept,) = node.shm.iterdir()
+    node.start(stalls, "idle").wait_for_output("watched").kill()
+    assert len(list(node.shm.iterdir())) == 2
+    node.run(puppet("habits.c"), "keeps_errno")
+    assert list(node.shm.iterdir()) == [kept]
+    assert finish(job, live) == [0]
+    assert node.leftovers() == []
+
+
+def test_one_jobs_abort_leaves_another_job_alone(job, stalls):
+    other = job.start(stalls, "idle", env=as_rank(0, 1, "other"), **QUICK_ABORT).wait_for_output("watched")
+    assert job.run(stalls, "asleep", env=as_rank(0, 1), **QUICK_ABORT).status == 124
+    assert finish(job, other) == [0]
+
+
+def test_two_runs_never_share_a_directory(job):
+    for environment in ({}, {}, as_rank(0, 2, "a"), as_rank(1, 2, "b"), as_rank(1, 2, "a")):
+        job.run(puppet("habits.c"), "keeps_errno", job="../name", env=environment)
+    starts = {path.parent.name: path.read_text().count('"start"') for path in job.logs.glob("*/*.jsonl")}
+    assert starts == {"_._name": 1, "_._name.2": 1, "_._name.3": 2, "_._name.4": 1}
+
+
+def test_a_dead_rank_is_seen_by_its_neighbour_even_if_it_was_the_leader(job, stalls):
+    ranks = [job.start(stalls, "idle", env=as_rank(rank, 2), **QUICK).wait_for_output("watched") for rank in (0, 1)]
+    ranks[0].kill()
+    (seen,) = job.wait_for_records("neighbour")
+    assert (seen["rank"], seen["process"]["rank"], seen["process"]["status"]) == (1, 0, "dead")
+    wait_for(lambda: any('"dead"' in path.read_text() for path in job.logs.glob("*/*.state")), "the state")
+
+
+def test_bad_settings_get_one_warning_for_the_node_and_the_job_runs(job, stalls):
+    bad = {"timout": "5", "action": "abrot", "slots": "0"}
+    ranks = [job.start(stalls, "idle", env=as_rank(rank, 2), **bad).wait_for_output("watched") for rank in (0, 1)]
+    assert finish(job, *ranks) == [0, 0]
+    said = ranks[0].stderr + ranks[1].stderr
+    assert len(said.splitlines()) == 3
+    assert "did you mean HANGTRAP_TIMEOUT?" in said and "did you mean abort?" in said
+
+
+@pytest.fixture
+def public():
+    """Copies of the shim and two programs that any user can run, in a directory that any can write."""
+    with tempfile.TemporaryDirectory() as name:
+        directory = Path(name)
+        directory.chmod(0o1777)
+        for path in (LIBRARY, puppet_library(), puppet("stalls.c"), puppet("turns.c")):
+            shutil.copy(path, directory)
+        yield directory
+
+
+def start_as(user, node, public, program, *words, **settings):
+    become = ["setpriv", f"--reuid={user}", f"--regid={user}", "--clear-groups", "env", "-C", public]
+    variables = [f"LD_PRELOAD={public / LIBRARY.name}", f"LD_LIBRARY_PATH={public}"]
+    return node.start(*become, *variables, public / program, *words, shim=False, dir=f"logs{user}", **settings)
+
+
+@as_root
+def test_two_ordinary_users_do_not_meet(job, public):
+    node = Island(job)
+    holder = start_as(12345, node, public, "turns", "holds", job="same").wait_for_output("holding")
+    assert (
+        start_as(12346, node, public, "turns", "passes", job="same", timeout="off", lock_wait="1h").wait().status == 0
+    )
+    assert start_as(12346, node, public, "stalls", "with_threads", job="same", **QUICK_ABORT).wait().status == 124
+    assert holder.status is None
+    job.logs = public / "logs12346"
+    assert all("stack" in thread for thread in job.records("snapshot")[0]["threads"])
+    assert not job.records("note")
+
+
+@as_root
+def test_a_semaphore_planted_by_another_user_is_passed_over(job, public):
+    node = Island(job)
+    first = start_as(12345, node, public, "turns", "holds").wait_for_output("holding")
+    ((key, found),) = node.semaphores()
+    first.kill()
+    node.run("ipcrm", "-s", found, shim=False)
+    node.run("perl", "-e", f"defined semget({key}, 21, 01666) or die", shim=False)
+    planted = node.semaphores()
+    process = start_as(12345, node, public, "turns", "crowd", 5, 5000, "quiet").wait()
+    assert "most 1 " in process.stdout and process.stderr == ""
+    assert planted and node.semaphores() == planted
+
+
+def test_a_corrupt_semaphore_heals(job):
+    node, turns = Island(job), puppet("turns.c")
+    node.start(turns, "holds").wait_for_output("holding").kill()
+    ((_, found),) = node.semaphores()
+    # READY is set, the current lane is out of range, and the first lane has lost its slot.
+    values = "pack('s!*', 1, 0, 0, 999, 32767, 0, (1) x 15)"
+    assert node.run("perl", "-e", f"semctl({found}, 0, 17, {values}) or die", shim=False).status == 0
+    time.sleep(0.1)
+    assert "most 1 " in node.run(turns, "crowd", 5, 5000, "quiet", lock_wait="500ms").stdout

@@ -1,0 +1,216 @@
+/* Things that healthy programs do with processes, threads and descriptors. What they print must not depend on
+ * the shim. */
+#include "test/programs/puppet.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+static void report_child(pid_t child)
+{
+    int status;
+    waitpid(child, &status, 0);
+    say("child %x", (unsigned)status);
+}
+
+static int fork_inside(void)
+{
+    pid_t child = fork();
+    if (child)
+        report_child(child);
+    return child == 0;
+}
+
+static void forks(void)
+{
+    be_watched();
+    pid_t child = fork();
+    if (child == 0) {
+        be_watched();
+        exit(5);
+    }
+    report_child(child);
+    if (ucp_worker_progress(fork_inside))
+        _exit(6);
+    if ((child = fork()) == 0)
+        raise(SIGTERM);
+    report_child(child);
+    say("system %x", (unsigned)system("exit 7")); /* NOLINT(cert-env33-c) */
+}
+
+static void on_term(int signal __attribute__((unused)))
+{
+    say("handled");
+}
+
+static void vforks(void)
+{
+    be_watched();
+    signal(SIGTERM, on_term);
+    /* NOLINTBEGIN(*vfork,*Vfork): as Python's subprocess does */
+    pid_t child = vfork();
+    if (child == 0) {
+        signal(SIGTERM, SIG_DFL);
+        execlp("no-such-program", "x", NULL);
+        _exit(8);
+    }
+    /* NOLINTEND(*vfork,*Vfork) */
+    report_child(child);
+    raise(SIGTERM);
+}
+
+static void execs(void)
+{
+    char *environment[] = {"WORD=given", NULL};
+
+    be_watched();
+    say("failed %d", execl("/no/such/program", "x", NULL) == -1 && errno == ENOENT);
+    execle("/bin/sh", "sh", "-c", "sleep 1.5; echo $WORD $0 $1; exit 9", "a", "b", NULL, environment);
+}
+
+static int pause_a_while(void)
+{
+    return usleep(1500000);
+}
+
+static void closes_everything(void)
+{
+    int out = fcntl(STDOUT_FILENO, F_DUPFD, 200);
+    char name[16];
+
+    be_watched();
+    for (int fd = 0; fd < 200; fd++)
+        close(fd);
+    for (int fd = 0; fd < 30; fd++) {
+        snprintf(name, sizeof name, "own%d", fd);
+        if (open(name, O_RDWR | O_CREAT, 0666) != fd)
+            _exit(1);
+    }
+    cuStreamSynchronize(pause_a_while);
+    for (int fd = 0; fd < 30; fd++) {
+        struct stat status;
+        dprintf(out, "%ld ", fstat(fd, &status) == 0 ? (long)status.st_size : -1L);
+    }
+    dprintf(out, "next %d\n", open("/dev/null", O_RDONLY));
+}
+
+static void closes_its_pipe(void)
+{
+    int ends[2];
+    char byte;
+
+    if (pipe(ends) != 0)
+        _exit(1);
+    be_watched();
+    close(ends[1]);
+    say("end of file %zd", read(ends[0], &byte, 1));
+}
+
+static void changes_directory(void)
+{
+    mkdir("elsewhere", 0777);
+    say("moved %d", chdir("elsewhere"));
+    be_watched();
+}
+
+static void *call_once(void *barrier)
+{
+    cuMemHostRegister_v2(nothing, 1, 0);
+    if (barrier)
+        pthread_barrier_wait(barrier);
+    return NULL;
+}
+
+static long count_mappings(void)
+{
+    FILE *maps = fopen("/proc/self/maps", "r");
+    long lines = 0;
+    for (int c; (c = getc(maps)) != EOF;)
+        lines += c == '\n';
+    fclose(maps);
+    return lines;
+}
+
+static void short_threads(void)
+{
+    be_watched();
+    long before = count_mappings();
+    for (int i = 0; i < 10000; i++)
+        pthread_join(spawn(call_once, NULL), NULL);
+    say("leaked %d", count_mappings() > before + 50);
+}
+
+static void many_threads(void)
+{
+    pthread_barrier_t all;
+    pthread_t threads[200];
+
+    pthread_barrier_init(&all, NULL, 200);
+    for (int i = 0; i < 200; i++)
+        threads[i] = spawn(call_once, &all);
+    for (int i = 0; i < 200; i++)
+        pthread_join(threads[i], NULL);
+    say("joined");
+}
+
+static void *outlive_main(void *unused)
+{
+    usleep(300000);
+    be_watched();
+    printf("flushed at exit\n");
+    return unused;
+}
+
+static void main_leaves(void)
+{
+    be_watched();
+    spawn(outlive_main, NULL);
+    pthread_exit(NULL);
+}
+
+static int set_errno(void)
+{
+    errno = EXDEV;
+    return 0;
+}
+
+static void keeps_errno(void)
+{
+    say("at start %d", errno);
+    errno = EDOM;
+    cuMemHostRegister_v2(nothing, 1, 0);
+    ucp_worker_progress(nothing);
+    be_watched();
+    say("kept %d", errno == EDOM);
+    cuMemHostRegister_v2(set_errno, 1, 0);
+    say("passed on %d", errno == EXDEV);
+}
+
+static void late_exit_handler(void)
+{
+    be_watched();
+    say("exit handler");
+    _exit(11);
+}
+
+static void exits_late(void)
+{
+    atexit(late_exit_handler);
+    be_watched();
+}
+
+static void counts_threads(void)
+{
+    struct stat tasks;
+    if (words[0])
+        be_watched();
+    stat("/proc/self/task", &tasks);
+    say("threads %ld", (long)tasks.st_nlink - 2);
+}
+
+SCENARIOS(SCENARIO(forks), SCENARIO(vforks), SCENARIO(execs), SCENARIO(closes_everything),
+          SCENARIO(closes_its_pipe), SCENARIO(changes_directory), SCENARIO(short_threads),
+          SCENARIO(many_threads), SCENARIO(main_leaves), SCENARIO(keeps_errno), SCENARIO(exits_late),
+          SCENARIO(counts_threads))

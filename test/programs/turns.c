@@ -1,0 +1,173 @@
+/* Processes that compete for the registration semaphore. */
+#include "test/programs/puppet.h"
+
+#include <fcntl.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+
+#define CONTENDERS 8
+
+static void take_turn(act *inside)
+{
+    cuMemHostRegister_v2(inside, 1, 0);
+}
+
+static int hold(void)
+{
+    say("holding");
+    await_file("release");
+    return 0;
+}
+
+static void holds(void)
+{
+    take_turn(hold);
+    await_file("end");
+}
+
+static int announce(void)
+{
+    say("inside");
+    return 0;
+}
+
+static void passes(void)
+{
+    take_turn(announce);
+}
+
+static jmp_buf escape;
+
+static KEEP int jump_out(void)
+{
+    longjmp(escape, 1);
+}
+
+static void *stuck(void *unused)
+{
+    take_turn(sleep_for_ever);
+    return unused;
+}
+
+static void abandons(void)
+{
+    if (strcmp(words[0], "cancel") == 0) {
+        pthread_t thread = spawn(stuck, NULL);
+        pthread_cancel(thread);
+        pthread_join(thread, NULL);
+    } else if (setjmp(escape) == 0) {
+        take_turn(jump_out);
+    }
+    say("left");
+    sleep_for_ever();
+}
+
+/* Who is inside, seen by all. The parent clears the mark of one that it kills, before the kill. */
+static struct arena {
+    atomic_int inside[CONTENDERS];
+    atomic_int most, finish;
+    atomic_long turns;
+} * arena;
+static int own_index;
+static useconds_t stay_us;
+
+static int stay_inside(void)
+{
+    int together = 1;
+
+    arena->inside[own_index] = getpid();
+    for (int i = 0; i < CONTENDERS; i++) {
+        int other = arena->inside[i];
+        if (i != own_index && other && ++together && !words[2])
+            say("overlap %d %d", getpid(), other);
+    }
+    for (int most = arena->most; most < together;)
+        atomic_compare_exchange_weak(&arena->most, &most, together);
+    usleep(stay_us);
+    arena->inside[own_index] = 0;
+    arena->turns++;
+    return 0;
+}
+
+static pid_t contend(int index, long turns)
+{
+    pid_t child = fork();
+    if (child)
+        return child;
+    own_index = index;
+    for (long turn = 0; turn != turns && !arena->finish; turn++)
+        take_turn(stay_inside);
+    exit(0);
+}
+
+static void open_arena(void)
+{
+    arena = mmap(NULL, sizeof *arena, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+}
+
+static void finish(void)
+{
+    for (int status; wait(&status) > 0;)
+        if (status)
+            say("child failed %x", (unsigned)status);
+    say("most %d turns %ld", arena->most, arena->turns);
+}
+
+/* TURNS MICROSECONDS quiet */
+static void crowd(void)
+{
+    open_arena();
+    stay_us = (useconds_t)strtol(words[1], NULL, 10);
+    for (int i = 0; i < CONTENDERS; i++)
+        contend(i, strtol(words[0], NULL, 10));
+    say("started");
+    finish();
+}
+
+static void stop_child(pid_t child)
+{
+    kill(child, SIGSTOP);
+    waitpid(child, NULL, WUNTRACED);
+}
+
+/* SEED BLOWS */
+static void storm(void)
+{
+    unsigned seed = (unsigned)strtoul(words[0], NULL, 10);
+    pid_t children[CONTENDERS];
+
+    open_arena();
+    stay_us = 300;
+    for (int i = 0; i < CONTENDERS; i++)
+        children[i] = contend(i, -1);
+    for (long blows = strtol(words[1], NULL, 10); blows > 0; blows--) {
+        int i = rand_r(&seed) % CONTENDERS, kind = rand_r(&seed) % 100;
+        usleep((useconds_t)rand_r(&seed) % 8000);
+        for (int j = 0; j < CONTENDERS && kind % 2; j++) /* half the blows hit the holder */
+            i = arena->inside[j] ? j : i;
+        stop_child(children[i]);
+        if (kind < 50) {
+            arena->inside[i] = 0;
+            kill(children[i], SIGKILL);
+            waitpid(children[i], NULL, 0);
+            children[i] = contend(i, -1);
+        } else {
+            usleep(kind < 96 ? 1000 : 300000);
+            kill(children[i], SIGCONT);
+        }
+    }
+    for (long goal = arena->turns + 100; arena->turns < goal;)
+        usleep(1000);
+    for (int i = 0; i < CONTENDERS; i++)
+        stop_child(children[i]);
+    for (int i = 0; i < CONTENDERS; i++) {
+        kill(children[i], SIGKILL);
+        waitpid(children[i], NULL, 0);
+    }
+    finish();
+}
+
+SCENARIOS(SCENARIO(holds), SCENARIO(passes), SCENARIO(abandons), SCENARIO(crowd), SCENARIO(storm))

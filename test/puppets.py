@@ -1,0 +1,56 @@
+"""Programs that run scenarios inside stand-ins for watched calls, and a node of their own to run them on."""
+
+import os
+from pathlib import Path
+
+from harness import build, build_library, linked_to, wait_for
+
+QUICK = {"timeout": "500ms", "grace": "200ms"}
+QUICK_ABORT = QUICK | {"action": "abort"}
+
+
+def puppet_library():
+    return build_library("puppet.c", "libpuppet.so")
+
+
+def puppet(source, *flags, **options):
+    return build(source, *flags, *linked_to(puppet_library()), **options)
+
+
+def as_rank(rank, size, run="run"):
+    """Returns the environment that a launcher would give one rank."""
+    return {"FLUX_TASK_RANK": rank, "FLUX_JOB_SIZE": size, "FLUX_JOB_ID": run}
+
+
+def state_of(pid):
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+
+
+class Island:
+    """A /dev/shm, mounts and System V objects that no other process shares."""
+
+    def __init__(self, job, setup="mount -t tmpfs tmpfs /dev/shm"):
+        user = [] if os.geteuid() == 0 else ["--map-root-user"]
+        script = f"{setup} && echo ready && exec sleep 600"
+        self.job = job
+        self.holder = job.start("unshare", *user, "--mount", "--ipc", "sh", "-c", script, shim=False)
+        wait_for(lambda: "ready" in self.holder.stdout or self.holder.status is not None, "the namespaces")
+        assert self.holder.status is None, self.holder.stderr
+        self.root = Path(f"/proc/{self.holder.pid}/root")
+        self.shm = self.root / "dev/shm"
+        self.enter = ["nsenter", "--target", self.holder.pid, "--mount", "--ipc", f"--wdns={job.directory}"]
+        self.enter += ["--user", "--preserve-credentials"] if user else []
+
+    def start(self, *argv, **options):
+        return self.job.start(*self.enter, *argv, **options)
+
+    def run(self, *argv, limit=60, **options):
+        return self.start(*argv, **options).wait(limit)
+
+    def semaphores(self):
+        """Returns the key and id of each set."""
+        lines = self.run("cat", "/proc/sysvipc/sem", shim=False).stdout.splitlines()[1:]
+        return [tuple(line.split()[:2]) for line in lines]
+
+    def leftovers(self):
+        return sorted(self.shm.iterdir()) + self.semaphores()
