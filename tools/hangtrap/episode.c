@@ -21,10 +21,10 @@ static const struct ht_thread *telling_thread(const struct ht_snapshot *snapshot
     for (size_t i = 0; snapshot && i < snapshot->threads.count; i++) {
         const struct ht_thread *thread = &snapshot->threads.items[i];
         bool named = stall && thread->call && thread->tid == ht_int(stall->record, "tid", -1);
-        /* A queued thread only waits for the one that matters, and a helper's polling is mostly idle. */
-        bool waits = thread->call && (thread->main || !thread->polling);
-        int score = 16 * (named && !thread->queued) + 8 * thread->stalled + 4 * waits + 2 * thread->main +
-                    !!thread->call;
+        /* A main thread that only waits for the others says less than one of them in a call. */
+        bool leads = thread->main && (thread->call || !ht_is(thread->record, "syscall", "futex"));
+        int score = 16 * (named && !thread->queued) + 8 * thread->stalled + 4 * leads + 2 * !!thread->call +
+                    thread->main;
         if (score > best_score) {
             best = thread;
             best_score = score;

@@ -20,7 +20,7 @@ struct ht_view {
     const struct ht_proc *process;
     const struct ht_snapshot *snapshot; /* the best: its latest from before the job began to be torn down */
     const struct ht_snapshot *earlier;  /* its first of the episode, if that is another */
-    const struct ht_thread *thread;     /* of `snapshot`: the stalled one, else one in a call, else main */
+    const struct ht_thread *thread;     /* of `snapshot`: the stalled one, else main, else one in a call */
     const struct ht_event *stall;       /* its first stall of the episode */
 };
 

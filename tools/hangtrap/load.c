@@ -13,6 +13,7 @@
 #include <unistd.h>
 
 #define MAX_THREADS 16 /* a login node is shared */
+#define MANY_HOSTS 256 /* with fewer, progress shows only if the reading turns out to be long */
 #define PROGRESS_AFTER 0.3
 #define PROGRESS_EVERY 0.1
 
@@ -42,15 +43,16 @@ static void *read_all(void *work)
 static void read_with_progress(struct work *work)
 {
     bool terminal = isatty(STDERR_FILENO);
-    double due = ht_clock() + PROGRESS_AFTER;
+    double due = work->files->hosts.count < MANY_HOSTS ? ht_clock() + PROGRESS_AFTER : 0;
+    size_t done = 1;
     int shown = 0;
 
-    for (size_t done; (done = read_next(work));) {
+    do {
         if (terminal && ht_clock() >= due) {
             shown = fprintf(stderr, "\rhangtrap: reading host %zu of %zu", done, work->files->hosts.count);
             due = ht_clock() + PROGRESS_EVERY;
         }
-    }
+    } while ((done = read_next(work)));
     if (shown > 0)
         fprintf(stderr, "\r%*s\r", shown, "");
 }

@@ -5,7 +5,9 @@
 
 #include "tools/hangtrap/value.h"
 
+#ifndef HT_RANK_LIMIT
 #define HT_RANK_LIMIT (1 << 22) /* a rank or size past this is taken for damage */
+#endif
 
 /* Any record that is not a definition, a `node` line or a state line. */
 struct ht_event {
