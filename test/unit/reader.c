@@ -1,0 +1,125 @@
+/* Links: tools/hangtrap/pool.c tools/hangtrap/parse.c tools/hangtrap/value.c tools/hangtrap/phrase.c
+ * tools/hangtrap/escape.c common/text.c -ljansson */
+#include "test/unit/unit.h"
+#include "tools/hangtrap/escape.h"
+#include "tools/hangtrap/phrase.h"
+
+#include <pthread.h>
+#include <string.h>
+
+enum { THREADS = 4, RECORDS = 3000 };
+
+static const struct ht_value *parse(const char *text)
+{
+    const char *error = NULL;
+    return ht_parse(text, strlen(text), &error);
+}
+
+START_TEST(wrong_kinds_read_as_missing)
+{
+    const struct ht_value *record = parse("{\"n\":7,\"s\":\"ff\",\"a\":[1.5],\"z\":null,\"huge\":1e300}");
+    ck_assert_int_eq(ht_int(record, "n", -1), 7);
+    ck_assert_uint_eq(ht_hex(record, "s"), 255);
+    ck_assert_double_eq(ht_number(ht_last(ht_get(record, "a")), NULL, 0), 1.5);
+    ck_assert_int_eq(ht_int(record, "s", -1), -1);
+    ck_assert_str_eq(ht_string(record, "n"), "");
+    ck_assert_double_eq(ht_number(record, "huge", 2), 2);
+    ck_assert_ptr_null(ht_get(record, "z"));
+    ck_assert_ptr_null(ht_get(ht_get(record, "a"), "n"));
+    ck_assert_ptr_null(ht_last(ht_get(record, "s")));
+    ck_assert_ptr_null(ht_at(NULL, 0));
+    ck_assert_str_eq(ht_show(parse("{\"to\":1,\"list\":[2,true]}")), "to=1 list=[2, yes]");
+}
+END_TEST
+
+START_TEST(nesting_stops_exactly_at_the_limit)
+{
+    char text[2 * HT_NESTING_LIMIT + 3] = "";
+    memset(text, '[', HT_NESTING_LIMIT + 1);
+    memset(text + HT_NESTING_LIMIT + 1, ']', HT_NESTING_LIMIT + 1);
+    ck_assert_ptr_null(parse(text));
+    text[2 * HT_NESTING_LIMIT + 1] = '\0';
+    ck_assert_ptr_nonnull(parse(text + 1));
+}
+END_TEST
+
+static void *parse_records(void *results)
+{
+    for (int i = 0; i < RECORDS; i++)
+        ((const struct ht_value **)results)[i] = parse(ht_sprintf("{\"calls\":[{\"name\":\"c%d\"}]}", i));
+    return NULL;
+}
+
+START_TEST(threads_store_equal_values_once)
+{
+    static const struct ht_value *results[THREADS][RECORDS];
+    pthread_t threads[THREADS];
+
+    for (int t = 0; t < THREADS; t++)
+        pthread_create(&threads[t], NULL, parse_records, results[t]);
+    for (int t = 0; t < THREADS; t++)
+        pthread_join(threads[t], NULL);
+    for (int i = 1; i < RECORDS; i++)
+        if (!ht_equal(results[0][i], results[i % THREADS][i]) || ht_equal(results[0][i], results[0][i - 1]))
+            ck_abort_msg("record %d", i);
+}
+END_TEST
+
+START_TEST(a_record_larger_than_the_scratch_space_is_whole)
+{
+    struct ht_writer writer;
+    FILE *out = ht_writer_open(&writer);
+    for (int i = 0; i < 50000; i++)
+        fprintf(out, "%c{\"i\":%d}", i ? ',' : '[', i);
+    fputc(']', out);
+    ck_assert_int_eq(ht_int(ht_last(parse(ht_writer_close(&writer))), "i", 0), 49999);
+}
+END_TEST
+
+START_TEST(ranks_stay_sorted_and_their_text_short)
+{
+    struct ht_ranks few = {0};
+    struct ht_ranks many = {0};
+
+    for (const char *digit = "5303492"; *digit; digit++)
+        ht_ranks_add(&few, *digit - '0');
+    ck_assert_str_eq(ht_ranks_text(&few), "ranks 0,2-5,9");
+    ck_assert(ht_ranks_has(&few, 9) && !ht_ranks_has(&few, 1) && !ht_ranks_has(&many, 0));
+    for (int rank = 199998; rank >= 0; rank--)
+        HT_PUSH(many, rank & ~1);
+    ht_ranks_settle(&many);
+    ck_assert_str_eq(ht_ranks_text(&many), "100000 ranks (0,2,4,6,8,10,12,14,16,18,20,22,...)");
+}
+END_TEST
+
+START_TEST(quantities_round_into_the_next_unit)
+{
+    static const struct {
+        double seconds;
+        const char *text;
+    } cases[] = {{-1, "0ms"},   {0.35, "350ms"}, {0.9999, "1s"},  {2.54, "2.5s"},
+                 {9.97, "10s"}, {59.6, "1m00s"}, {602, "10m02s"}, {3599.9, "1h00m"}};
+    for (size_t i = 0; i < HT_COUNT(cases); i++)
+        ck_assert_str_eq(ht_duration(cases[i].seconds), cases[i].text);
+    ck_assert_str_eq(ht_bytes(1), "1 byte");
+    ck_assert_str_eq(ht_bytes(1023 << 10), "1023 KiB");
+    ck_assert_str_eq(ht_bytes(3 << 29), "1.5 GiB");
+    ck_assert_str_eq(ht_bytes(UINT64_MAX), "16 EiB");
+}
+END_TEST
+
+START_TEST(only_harmless_characters_pass)
+{
+    ck_assert_str_eq(ht_printable("é\033\xc2\x9b\xff\xc0\x80\xed\xa0\x80\xe2", false),
+                     "é\\x1b\\u009b\\xff\\xc0\\x80\\xed\\xa0\\x80\\xe2");
+    ck_assert_str_eq(ht_printable("é\xf0\x9f\x99\x82", true), "\\u00e9\\U0001f642");
+    ck_assert_str_eq(ht_escape_html("<a b='\"'>&"), "&lt;a b=&#39;&quot;&#39;&gt;&amp;");
+    ck_assert_str_eq(ht_escape_dot("\"\\N\n"), "\\\"\\\\N\\\\x0a");
+    ck_assert_str_eq(ht_shorten("éééééé", 5), "éé...");
+    ck_assert_str_eq(ht_shorten("ééééé", 5), "ééééé");
+}
+END_TEST
+
+UNIT_MAIN(wrong_kinds_read_as_missing, nesting_stops_exactly_at_the_limit, threads_store_equal_values_once,
+          a_record_larger_than_the_scratch_space_is_whole, ranks_stay_sorted_and_their_text_short,
+          quantities_round_into_the_next_unit, only_harmless_characters_pass)
