@@ -22,18 +22,19 @@ static void add_last_seen(struct ht_case *c, struct ht_finding *finding, int ran
                     at ? ", called from " : "", at ? ht_frame_text(at) : "");
 }
 
-static bool died_unprovoked(const struct ht_case *c, int rank)
+/* Returns the sighting of a rank's death, unless something that we know of explains it. */
+static const struct ht_event *unprovoked_death(const struct ht_case *c, int rank)
 {
     const struct ht_proc *process = c->job->ranks[rank];
 
     if (!process || !process->death || process->exit || process->fault || process->action ||
         ht_last_event(process, "mpi_abort"))
-        return false;
+        return NULL;
     if (ht_flag(process->death->record, "ending") || ht_get(seen_as(process->death), "signal"))
-        return false;
+        return NULL;
     /* One that answered for a stall was alive then, and so did not cause it by dying. */
-    return c->episode->kind == HT_EPISODE_DEATH ||
-           (c->episode->kind == HT_EPISODE_STALL && !c->episode->ranks[rank].snapshot);
+    bool before_stall = c->episode->kind == HT_EPISODE_STALL && !c->episode->ranks[rank].snapshot;
+    return c->episode->kind == HT_EPISODE_DEATH || before_stall ? process->death : NULL;
 }
 
 void ht_rule_dead_rank(struct ht_case *c)
@@ -42,12 +43,15 @@ void ht_rule_dead_rank(struct ht_case *c)
     struct ht_ranks dead = {0};
     int64_t oom_kills = 0;
 
-    for (int rank = 0; rank < c->job->size; rank++)
-        if (died_unprovoked(c, rank) && (!first || ht_seconds_between(first, c->job->ranks[rank]->death) < 0))
-            first = c->job->ranks[rank]->death;
+    for (int rank = 0; rank < c->job->size; rank++) {
+        const struct ht_event *death = unprovoked_death(c, rank);
+        if (death && (!first || ht_seconds_between(first, death) < 0))
+            first = death;
+    }
     for (int rank = 0; first && rank < c->job->size; rank++) {
-        if (died_unprovoked(c, rank) && ht_seconds_between(first, c->job->ranks[rank]->death) <= TOGETHER) {
-            int64_t kills = ht_int(c->job->ranks[rank]->death->record, "oom_kills", 0);
+        const struct ht_event *death = unprovoked_death(c, rank);
+        if (death && ht_seconds_between(first, death) <= TOGETHER) {
+            int64_t kills = ht_int(death->record, "oom_kills", 0);
             oom_kills = kills > oom_kills ? kills : oom_kills;
             ht_ranks_add(&dead, rank);
         }

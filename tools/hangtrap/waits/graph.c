@@ -202,6 +202,8 @@ static void connect_meetings(struct builder *b, struct comm *comm)
 
     HT_SORT(comm->meetings, by_number);
     const struct meeting *first = comm->meetings.items;
+    if (!first)
+        return;
     for (size_t i = 0; i < comm->members.count; i++) {
         int member = comm->members.items[i];
         int64_t begun = ht_collectives_begun(&b->graph->episode->ranks[member], key);
@@ -274,8 +276,7 @@ struct ht_graph *ht_build_graph(const struct ht_job *job, const struct ht_episod
             join_world(&b, rank, &b.finalize, "MPI_Finalize", has_begun_finalize);
     }
     for (size_t i = 0; i < b.comms.count; i++)
-        if (b.comms.items[i]->meetings.count)
-            connect_meetings(&b, b.comms.items[i]);
+        connect_meetings(&b, b.comms.items[i]);
     ht_mark_stuck(b.graph);
     return b.graph;
 }
@@ -295,7 +296,7 @@ const char *ht_vertex_text(const struct ht_graph *graph, int vertex)
         return ht_sprintf("rank %d", vertex);
     if (v->kind == HT_ANY_MEMBER)
         return ht_sprintf("any rank%s", ht_on_comm(graph->job, v->comm));
-    if (!v->number)
+    if (!v->number && (strcmp(v->name, "MPI_Init") == 0 || strcmp(v->name, "MPI_Finalize") == 0))
         return v->name;
     return ht_sprintf("%s #%u%s", v->name, v->number, ht_on_comm(graph->job, v->comm));
 }
