@@ -45,6 +45,11 @@ bool ht_thread_is_ours(int tid)
     return tid == own[0].tid || tid == own[1].tid;
 }
 
+int ht_writer_tid(void)
+{
+    return own[0].tid;
+}
+
 static int create(pthread_t *thread, const pthread_attr_t *attributes, void *(*body)(void *), void *argument)
 {
     if (!real_create)

@@ -12,6 +12,7 @@ bool ht_threads_start(void);
 
 /* Any context. */
 bool ht_thread_is_ours(int tid);
+int ht_writer_tid(void);
 
 /* Has ht_slot_release called when the calling thread ends. */
 void ht_thread_adopt(void);

@@ -5,6 +5,7 @@
 #include "shim/peek.h"
 #include "shim/process.h"
 #include "shim/system.h"
+#include "shim/threads.h"
 #include "shim/unwind/capture.h"
 
 #include <stdlib.h>
@@ -224,7 +225,8 @@ static bool others_compute(int64_t waiting_ns)
 {
     int64_t before = sampler.process_cpu_ns;
 
-    sampler.process_cpu_ns = read_clock(CLOCK_PROCESS_CPUTIME_ID) - read_clock(CLOCK_THREAD_CPUTIME_ID);
+    sampler.process_cpu_ns = read_clock(CLOCK_PROCESS_CPUTIME_ID) - read_clock(CLOCK_THREAD_CPUTIME_ID) -
+                             ht_thread_cpu_ns(ht_writer_tid());
     if (!before || waiting_ns < 0)
         return false;
     sampler.work_ns += sampler.process_cpu_ns - before - waiting_ns - sampler.elapsed * 20000;
