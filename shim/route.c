@@ -99,7 +99,8 @@ static struct ht_route route_handle(const struct lookup *lookup, void *handle)
 }
 
 /* UCX sets its fault handlers with the sigaction that RTLD_NEXT gives it, so a UCX loaded later than the shim
- * would get the first look, and lose the address. One that follows libc is in no chain that the shim calls. */
+ * would get the first look, and lose the address. One that follows libc is in no chain that the shim calls.
+ */
 static bool is_late_ucx_asking_for_sigaction(const char *name, const void *caller)
 {
     if (!ht_starts_with(name, "sigaction") || name[sizeof "sigaction" - 1])

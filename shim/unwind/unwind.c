@@ -34,6 +34,18 @@ void ht_unwind_load(void)
     glibc_is_warm = backtrace(&frame, 1) > 0 && !libunwind_address;
 }
 
+static void touch_pages(uintptr_t start, uintptr_t end)
+{
+    for (uintptr_t at = start & ~(uintptr_t)4095; at < end; at += 4096)
+        (void)*(const volatile char *)at;
+}
+
+static bool is_last(const struct ht_module *module, const struct ht_segment *segment)
+{
+    return segment + 1 == module->segments + HT_MAX_SEGMENTS || !segment[1].start;
+}
+
+/* The last segment's size leaves out its zeroed data, which costs no memory to read. */
 static void touch_module(uintptr_t address)
 {
     struct ht_module module;
@@ -41,8 +53,9 @@ static void touch_module(uintptr_t address)
         return;
     for (const struct ht_segment *segment = module.segments; segment < module.segments + HT_MAX_SEGMENTS;
          segment++)
-        for (uintptr_t at = 0; at < segment->size; at += 4096)
-            (void)*(const volatile char *)(segment->start + at);
+        touch_pages(segment->start, segment->writable && is_last(&module, segment)
+                                        ? module.end
+                                        : segment->start + segment->size);
 }
 
 void ht_unwind_prepare(void)
