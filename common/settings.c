@@ -62,7 +62,7 @@ static int find_word(const char *const *words, const char *value, size_t length)
 /* Levenshtein distance, ignoring case and all past WORD_MAX. */
 static size_t distance(const char *a, size_t a_length, const char *b)
 {
-    char from[WORD_MAX], to[WORD_MAX];
+    char from[WORD_MAX] = "", to[WORD_MAX] = "";
     size_t row[WORD_MAX] = {0};
 
     normalize(a, a_length, from);

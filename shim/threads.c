@@ -197,7 +197,7 @@ static struct birth *new_birth(void *(*body)(void *))
 static void drop_birth(struct birth *birth)
 {
     if (birth->allocated)
-        free(birth);
+        free(birth); /* NOLINT(clang-analyzer-unix.Malloc): those of the pool are not `allocated` */
     else
         HT_STORE(birth->body, NULL);
 }

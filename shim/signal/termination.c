@@ -102,6 +102,8 @@ static void on_termination(int signal, siginfo_t *info, void *context)
             record(signal, info, context, true);
         errno = saved;
         ht_disposition_call(&action, signal, info, context);
+        if (watched)
+            HT_STORE(ht_process->signal, 0);
     } else if (watched && ht_process_doom()) {
         record(signal, info, context, false);
         end_by(signal);
