@@ -89,6 +89,13 @@ HT_EXPORT const char *__asan_default_options(void)
     return "verify_asan_link_order=0";
 }
 
+/* ThreadSanitizer sees the shim's calls of libc but not its atomics, and so would report races. */
+HT_EXPORT const char *__tsan_default_suppressions(void);
+HT_EXPORT const char *__tsan_default_suppressions(void)
+{
+    return "called_from_lib:libhangtrap.so\n";
+}
+
 HT_EXPORT void _exit(int code)
 {
     before_exit(code, NULL);

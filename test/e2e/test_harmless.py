@@ -91,11 +91,10 @@ def cuda_named_puppet():
     return build_library("puppet.c", "libcuda.so.1")
 
 
-@pytest.mark.parametrize("linking", ["-shared-libasan", "-static-libasan"])
-def test_programs_built_with_address_sanitizer_run(job, linking):
-    flags = ["-fsanitize=address"] + [linking] * (linking == "-static-libasan")
-    program = build("habits.c", *flags, *linked_to(puppet_library()))
-    for scenario in ("many_threads", "keeps_errno", "main_leaves"):
+@pytest.mark.parametrize("flags", ["-fsanitize=address", "-fsanitize=address -static-libasan", "-fsanitize=thread"])
+def test_programs_built_with_a_sanitizer_run(job, flags):
+    program = build("habits.c", *flags.split(), *linked_to(puppet_library()))
+    for scenario in ("many_threads", "keeps_errno", "closes_its_pipe"):
         assert run_both_ways(job, "setarch", "-R", program, scenario).status == 0
     assert len(job.records("exit")) == 3
 
