@@ -30,6 +30,7 @@ enum { UNSTARTED, STARTING, WATCHED, PASSIVE };
 static uint32_t phase;
 static bool identified; /* it outlives a fork */
 static bool forked;
+static int first_pid; /* of the process that loaded the program: those forked from it are one run */
 static uint32_t end_logged, left, doomed_by;
 
 bool ht_early_switch(const char *name, bool fallback)
@@ -63,7 +64,7 @@ static void name_job(void)
     if (ht_settings.job[0])
         HT_FORMAT(launch->job, "%s", ht_settings.job);
     else if (!launch->launcher)
-        HT_FORMAT(launch->job, "%s-%s-%d", ht_identity.program, ht_identity.host, ht_identity.pid);
+        HT_FORMAT(launch->job, "%s-%s-%d", ht_identity.program, ht_identity.host, first_pid);
     ht_make_file_name(launch->job);
 }
 
@@ -93,7 +94,7 @@ static void identify(void)
 void ht_identity_begin(void)
 {
     if (!ht_identity.pid)
-        ht_identity.pid = getpid();
+        first_pid = ht_identity.pid = getpid();
     if (!ht_identity.start_directory[0] &&
         !getcwd(ht_identity.start_directory, sizeof ht_identity.start_directory))
         ht_identity.start_directory[0] = '\0';

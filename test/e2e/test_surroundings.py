@@ -144,6 +144,11 @@ def test_two_runs_never_share_a_directory(job):
     assert starts == {"_._name": 1, "_._name.2": 1, "_._name.3": 2, "_._name.4": 1}
 
 
+def test_children_forked_before_any_watched_call_are_one_run(job):
+    assert job.run(puppet("turns.c"), "crowd", 20, 5000, "quiet").status == 0
+    assert job.report()["calls"]["cuMemHostRegister_v2"] == {"count": 160, "failed": 0}
+
+
 def test_a_dead_rank_is_seen_by_its_neighbour_even_if_it_was_the_leader(job, stalls):
     ranks = [job.start(stalls, "idle", env=as_rank(rank, 2), **QUICK).wait_for_output("watched") for rank in (0, 1)]
     ranks[0].kill()
