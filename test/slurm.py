@@ -34,7 +34,7 @@ PartitionName=all Nodes=ALL Default=YES State=UP
 class Slurm:
     def __init__(self, cluster):
         if not all(shutil.which(name, path=SYSTEM_PATH) for name in ("munged", "slurmctld", "slurmd", "srun")):
-            pytest.skip("Slurm and MUNGE are not installed")
+            pytest.skip("Slurm and MUNGE are not installed; tools/bootstrap ci installs them")
         self.cluster, self.job = cluster, cluster.job
         files = cluster.files
         self.environment = {"SLURM_CONF": files / "slurm.conf", "PATH": SYSTEM_PATH}
