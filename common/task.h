@@ -20,4 +20,12 @@ bool ht_task_read(int pid, int tid, struct ht_task *task);
 /* Reads the start of a file and terminates it. Returns its length, or -1 with an empty buffer. */
 ssize_t ht_read_file(const char *path, char *buffer, size_t size);
 
+/* Makes files that another host created in a directory visible here. NFS remembers that a name was absent
+ * until it next asks about the directory, which opening it forces. */
+static inline void ht_refresh_directory(const char *path)
+{
+    char nothing[1];
+    ht_read_file(path, nothing, sizeof nothing);
+}
+
 #endif

@@ -1,5 +1,6 @@
 #include "shim/log/control.h"
 
+#include "common/task.h"
 #include "shim/log/directory.h"
 #include "shim/log/queue.h"
 #include "shim/process.h"
@@ -99,11 +100,12 @@ static void exchange_activity(void)
 
 void ht_control_poll(void)
 {
-    char line[LINE_MAX_BYTES];
+    char line[LINE_MAX_BYTES], path[HT_FILE_PATH_MAX];
     const char *round;
 
     if (!ht_directory_open())
         return;
+    ht_refresh_directory(ht_directory_path(path, "", ""));
     round = read_news(HT_REQUEST_FILE, line, &ht_node->seen_request);
     enum ht_reason reason = round ? ht_reason_named(line) : HT_REASON_COUNT;
     if ((reason == HT_REASON_STALL || reason == HT_REASON_DUMP) && !ht_round_is_known(round))

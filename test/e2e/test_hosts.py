@@ -1,11 +1,12 @@
 """One job on several hosts, started by real launchers. The hosts' clocks disagree."""
 
 import glob
+import shutil
 import time
 
 import pytest
-from cluster import Cluster
-from harness import COMMAND, LIBRARY, MPICH, OPEN_MPI, frames_of, line_of, verdicts, wait_for
+from cluster import SYSTEM_PATH, Cluster, lone_rank
+from harness import BUILD, COMMAND, LIBRARY, MPICH, OPEN_MPI, PROGRAMS, ROOT, frames_of, line_of, verdicts, wait_for
 
 ABORT = {"timeout": "3s", "action": "abort", "grace": "1s", "heartbeat": "500ms"}
 LAST_BARRIER = ("main", line_of("hosts.c", "the last barrier"))
@@ -140,3 +141,17 @@ def test_status_and_dump_from_the_login_node_leave_the_job_running(job, cluster,
     (job.directory / "stop").touch()
     assert run.wait().status == 0
     assert verdicts(job.report()) == []
+
+
+@pytest.mark.parametrize("version", [3, 4])
+def test_a_host_whose_nfs_client_caches_absent_files_still_hears_of_the_stall(job, version):
+    if not all(shutil.which(name, path=SYSTEM_PATH) for name in ("rpc.nfsd", "qemu-system-x86_64")):
+        pytest.skip("QEMU or the NFS server is not installed; tools/bootstrap ci installs them")
+    script = [PROGRAMS / "nfs-hosts", version, LIBRARY, lone_rank()]
+    settings = {"RXE_VM_KEEP": f"{ROOT}\n{BUILD}", "RXE_VM_TIMEOUT": 600}
+    guest = job.run(ROOT / "test/rxe-vm", *script, shim=False, env=settings, limit=1200)
+
+    assert "rank 0: 124" in guest.stdout and "rank 1: 124" in guest.stdout
+    report = job.report()
+    assert verdicts(report) == [("stall", [0])]
+    assert "idle_outside" in dict(frames_of(report, 1))

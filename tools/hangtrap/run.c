@@ -1,5 +1,6 @@
 /* hangtrap run: starts a command with the shim, and reports on it when it ends. */
 #include "common/launcher.h"
+#include "common/task.h"
 #include "tools/hangtrap/command.h"
 #include "tools/hangtrap/preload.h"
 #include "tools/hangtrap/supervise.h"
@@ -89,6 +90,7 @@ static const char *logs_of_run(int number)
 
 static void report_runs(int first, int status)
 {
+    ht_refresh_directory(settings.dir);
     const char *path = logs_of_run(first);
     if (!path && WIFEXITED(status) && WEXITSTATUS(status) == 0)
         ht_error("no log in %s: the command made no watched call, or could not write there", settings.dir);
