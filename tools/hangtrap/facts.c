@@ -255,3 +255,12 @@ struct ht_strings ht_setup_lines(const struct ht_job *job, int *rank)
     }
     return lines;
 }
+
+/* UCX_TLS lists the transports to use, or after a "^" those to avoid. */
+bool ht_lacks_cuda_copy(const char *transports)
+{
+    const char *list = ht_sprintf(",%s,", transports + (transports[0] == '^'));
+    bool named = strstr(list, ",cuda_copy,") || strstr(list, ",cuda,") || strstr(list, ",all,");
+
+    return transports[0] && named == (transports[0] == '^');
+}

@@ -2,6 +2,7 @@
  * that needs it is present. */
 #include "common/probe.h"
 #include "tools/hangtrap/doctor/check.h"
+#include "tools/hangtrap/facts.h"
 #include "tools/hangtrap/phrase.h"
 
 #include <dlfcn.h>
@@ -176,13 +177,6 @@ void ht_check_peer_memory(const struct ht_settings *settings)
                    "adapters reach GPU memory only through dmabuf; else 'modprobe nvidia-peermem'");
     else
         ht_observe(HT_ABSENT, "needed only with both a GPU and an adapter");
-}
-
-static bool ht_lacks_cuda_copy(const char *transports)
-{
-    const char *list = ht_sprintf(",%s,", transports + (transports[0] == '^'));
-    bool named = strstr(list, ",cuda_copy,") || strstr(list, ",cuda,") || strstr(list, ",all,");
-    return transports[0] && named == (transports[0] == '^');
 }
 
 void ht_check_ucx(const struct ht_settings *settings)

@@ -28,15 +28,6 @@ static bool pinned_gpu_memory_as_host_memory(const struct ht_job *job, const str
            sent_gpu_memory(job, clue);
 }
 
-/* UCX_TLS lists the transports to use, or after a "^" those to avoid. */
-static bool lacks_cuda_copy(const char *transports)
-{
-    const char *list = ht_sprintf(",%s,", transports + (transports[0] == '^'));
-    bool named = strstr(list, ",cuda_copy,") || strstr(list, ",cuda,") || strstr(list, ",all,");
-
-    return transports[0] && named == (transports[0] == '^');
-}
-
 static void advise_on_ucx(struct ht_finding *finding, const struct ht_value *facts)
 {
     const char *transports = ht_variable_in(facts, "UCX_TLS");
@@ -48,7 +39,7 @@ static void advise_on_ucx(struct ht_finding *finding, const struct ht_value *fac
         ht_advise(finding,
                   "use a UCX built with --with-cuda; `ucx_info -d | grep cuda_copy` must print something.");
     }
-    if (lacks_cuda_copy(transports)) {
+    if (ht_lacks_cuda_copy(transports)) {
         ht_evidence(finding, "UCX_TLS=%s leaves out cuda_copy.", transports);
         if (transports[0] == '^')
             ht_advise(finding, "take cuda and cuda_copy out of the list that UCX_TLS excludes.");
