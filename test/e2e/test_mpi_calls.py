@@ -83,6 +83,13 @@ def test_results_and_errors_are_unchanged(job, mpi):
     assert (watched.status, watched.stdout) == (0, plain.stdout)
     assert job.records("mpi_finalize"), "calls after a longjmp out of MPI are still seen"
     assert job.report()["findings"] == []
+    assert job.run(*command, disable="on", limit=PATIENCE).stdout == plain.stdout
+
+
+def test_a_call_with_no_mpi_behind_it_fails_with_a_message(job):
+    process = job.run(build("mpi/absent.c"))
+    assert process.status == 16
+    assert "MPI_Barrier was called, but no library that is loaded defines it" in process.stderr
 
 
 def check_pair(job, report):

@@ -41,7 +41,7 @@ def terminate_all(job, process):
 
 @pytest.mark.parametrize(**on(ALL))
 def test_a_deadlock_ends_by_itself_and_shows_each_ranks_line(job, mpi):
-    # MPI_Init must not time out on a loaded machine, so the grace is the default.
+    # The default grace keeps a slow MPI_Init on a loaded machine from ending the job.
     process = launch(job, mpi, "compass", timeout="2s", action="abort").wait(PATIENCE)
     assert process.status != 0
     wait_for(lambda: not process.members(), "the ranks to end")
@@ -117,7 +117,7 @@ def test_a_killed_rank_is_named_only_if_a_neighbour_outlived_it(job, mpi):
     if any(record["process"]["status"] == "dead" for record in job.records("neighbour")):
         assert first(report) == ("dead-rank", [2])
     else:
-        assert mpi.hydra or mpi.name == "openmpi5"
+        assert mpi.hydra
         assert first(report) == ("missing-ranks", [])
     assert len(report["findings"]) == 1
 

@@ -5,6 +5,10 @@
 
 #define WORLD MPI_COMM_WORLD
 
+#if MPI_VERSION >= 4 && !defined(OPEN_MPI)
+#define MPI_Issend MPI_Issend_c
+#endif
+
 static int rank, buffer[16][1024], count;
 static MPI_Request requests[16];
 

@@ -43,7 +43,7 @@ constexpr bool fits()
     return S::arity == arity && S::words && S::template has<comm, MPI_Comm>() &&
                    S::template has<peer, int>() && S::template has<tag, int>() &&
                    S::template has<count, Count>() && S::template has<datatype, MPI_Datatype>() &&
-                   S::template has<request, Request>() && S::template has<out, Out>() &&
+                   S::template has<request, Request, const MPI_Request *>() && S::template has<out, Out>() &&
                    S::template has < kind == EXCHANGE
                ? comm - 2
                : 0,
