@@ -125,3 +125,21 @@ def test_costly_queueing_brings_advice(job):
 def test_queueing_that_is_small_beside_the_run_brings_none(job):
     notes = queueing_notes(job, waited=8, lifetime=3600)
     assert "had to queue" in notes and "HANGTRAP_SLOTS" not in notes
+
+
+def test_signal_after_a_recovered_stall_shows_both_moments(job):
+    made = MadeJob(job, ["a"])
+    made.stall(0, 60, "r1", "cuMemcpy")
+    made.recover(0, 70)
+    made.log(0, 900, "signal", signal="SIGTERM", round="s")
+    made.snapshot(0, 900, "s", "cuModuleLoad", reason="signal")
+    text = job.hangtrap("report").stdout
+    assert "when the signal came\n  cuModuleLoad" in text and "during that stall\n  cuMemcpy" in text
+
+
+def test_stacks_of_a_ranks_other_processes_are_kept(job):
+    made = MadeJob(job, ["a"])
+    made.log(0, 1, "start", pid=500, forked=True)
+    made.stall(0, 60, "r1", "cuMemcpy")
+    made.log(0, 61, "snapshot", pid=500, round="r1", threads=[{"tid": 500, "calls": [call("cuInit")]}])
+    assert [group["call"] for group in job.report()["groups"]] == ["cuMemcpy", "cuInit"]

@@ -76,14 +76,45 @@ static struct ht_episode *new_episode(const struct ht_job *job, const struct ht_
     return episode;
 }
 
+static bool is_by_signal(const struct ht_snapshot *snapshot)
+{
+    return strcmp(snapshot->reason, "signal") == 0;
+}
+
+static void add_other_process(struct ht_episode *episode, const struct ht_proc *process,
+                              const struct ht_stall_set *shown)
+{
+    for (size_t i = process->snapshots.count; i > 0; i--) {
+        const struct ht_snapshot *snapshot = process->snapshots.items[i - 1];
+        if (ht_stall_set_has_round(shown, snapshot->round) ||
+            (episode->kind == HT_EPISODE_SIGNAL && is_by_signal(snapshot))) {
+            HT_PUSH(episode->snapshots, snapshot);
+            return;
+        }
+    }
+}
+
 static void finish_views(const struct ht_job *job, struct ht_episode *episode)
 {
+    struct ht_stall_set shown = {0};
+
     for (struct ht_view *view = episode->ranks; view < episode->ranks + job->size; view++) {
         if (view->stall && !shows_stall(view->snapshot, view->stall))
             view->snapshot = snapshot_from(view->stall, true);
         if (view->earlier == view->snapshot)
             view->earlier = NULL;
         view->thread = telling_thread(view->snapshot, view->stall);
+        if (view->snapshot) {
+            HT_PUSH(episode->snapshots, view->snapshot);
+            ht_stall_set_add_round(&shown, view->snapshot->round);
+        }
+    }
+    for (size_t h = 0; h < job->hosts.count; h++) {
+        for (size_t i = 0; i < job->hosts.items[h]->processes.count; i++) {
+            const struct ht_proc *process = job->hosts.items[h]->processes.items[i];
+            if (episode->ranks[process->rank].process != process)
+                add_other_process(episode, process, &shown);
+        }
     }
 }
 
@@ -157,11 +188,6 @@ struct ht_episode *ht_round_episode(const struct ht_job *job, const char *round)
     }
     finish_views(job, episode);
     return episode;
-}
-
-static bool is_by_signal(const struct ht_snapshot *snapshot)
-{
-    return strcmp(snapshot->reason, "signal") == 0;
 }
 
 /* A snapshot at a signal may show a rank reacting to the loss of others, so it comes second. */

@@ -33,6 +33,7 @@ struct ht_episode {
     bool recovered;               /* a stall that ended; the job went on */
     bool failed;                  /* the job stalled, faulted, lost a rank or exited non-zero */
     struct ht_view *ranks;        /* one for each rank of the job */
+    HT_LIST(const struct ht_snapshot *) snapshots; /* the views', then those of the ranks' other processes */
 };
 
 struct ht_episodes {

@@ -29,10 +29,11 @@ struct ht_groups ht_group_threads(const struct ht_job *job, const struct ht_epis
     struct ht_map readings = {0};
     struct ht_map known = {0};
 
-    for (int rank = 0; rank < job->size; rank++) {
-        const struct ht_view *view = &episode->ranks[rank];
-        for (size_t i = 0; view->snapshot && i < view->snapshot->threads.count; i++) {
-            const struct ht_thread *thread = &view->snapshot->threads.items[i];
+    for (size_t s = 0; s < episode->snapshots.count; s++) {
+        const struct ht_snapshot *snapshot = episode->snapshots.items[s];
+        int rank = snapshot->event->process->rank;
+        for (size_t i = 0; i < snapshot->threads.count; i++) {
+            const struct ht_thread *thread = &snapshot->threads.items[i];
             const struct ht_trace *trace = ht_trace_of(job, thread->record);
             const char *call = ht_string(thread->call, "name");
             void **reading = ht_map_at(&readings, (uintptr_t)trace, 0);
@@ -47,7 +48,7 @@ struct ht_groups ht_group_threads(const struct ht_job *job, const struct ht_epis
             }
             ht_ranks_add(&(*group)->ranks, rank);
             (*group)->threads++;
-            (*group)->leading |= thread == view->thread;
+            (*group)->leading |= thread == episode->ranks[rank].thread;
         }
     }
     HT_SORT(groups, by_weight);

@@ -81,6 +81,8 @@ struct ht_report ht_make_report(const struct ht_job *job, const char *round, boo
         report.culprits = findings->items[0]->ranks;
     report.ranks = ht_rank_tree(job, report.episode, &report.culprits);
     report.threads = ht_thread_tree(job, report.episode, all);
+    if (report.episode->recovered && report.diagnosis.episodes.last->kind == HT_EPISODE_SIGNAL)
+        report.at_signal = ht_rank_tree(job, report.diagnosis.episodes.last, NULL);
     return report;
 }
 

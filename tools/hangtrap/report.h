@@ -12,8 +12,11 @@ struct ht_report {
     const char *headline;             /* "job 48113.0: 512 ranks on 64 nodes, stalled for 10m02s" */
     struct ht_ranks culprits;         /* of the first finding */
     struct ht_tree ranks, threads;
-    bool all; /* leave nothing out for brevity */
+    struct ht_tree at_signal; /* empty, unless a signal ended the job and `episode` is an earlier stall */
+    bool all;                 /* leave nothing out for brevity */
 };
+
+#define HT_AT_SIGNAL_TITLE "Where the ranks were when the signal came"
 
 struct ht_output {
     const char *name;

@@ -291,11 +291,12 @@ struct ht_tree ht_thread_tree(const struct ht_job *job, const struct ht_episode 
 {
     struct grower grower = {.job = job};
 
-    for (int rank = 0; rank < job->size; rank++) {
-        const struct ht_view *view = &episode->ranks[rank];
-        for (size_t i = 0; view->snapshot && i < view->snapshot->threads.count; i++) {
-            const struct ht_thread *thread = &view->snapshot->threads.items[i];
-            if (thread != view->thread &&
+    for (size_t s = 0; s < episode->snapshots.count; s++) {
+        const struct ht_snapshot *snapshot = episode->snapshots.items[s];
+        int rank = snapshot->event->process->rank;
+        for (size_t i = 0; i < snapshot->threads.count; i++) {
+            const struct ht_thread *thread = &snapshot->threads.items[i];
+            if (thread != episode->ranks[rank].thread &&
                 (all || thread->call || ht_user_frame(ht_trace_of(job, thread->record))))
                 add_thread(&grower, thread, rank);
         }

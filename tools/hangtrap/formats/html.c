@@ -38,7 +38,7 @@ static const char style[] =
     "color:#b07aa1}.c4{background-color:#76b7b2}"
     ".c5{background-color:#9c755f}.c6{background-color:#a0cbe8}.c7{background-color:#f1a340}.c8{background-"
     "color:#2f4b5c}.culprit{background-color:#e3261a}\n"
-    "svg{max-width:100%;fill:var(--ink)}.box rect{fill:var(--card);stroke:var(--soft)}.box "
+    ".graph{overflow-x:auto}svg{fill:var(--ink)}.box rect{fill:var(--card);stroke:var(--soft)}.box "
     "text{text-anchor:middle}.title{font-weight:700}\n"
     ".box.blamed rect{stroke:var(--bad);stroke-width:2}.via,marker{fill:var(--soft)}\n"
     ".arrow{fill:none;stroke:var(--soft);stroke-width:1.5;marker-end:url(#tip)}.any{stroke-dasharray:5 4}\n";
@@ -253,13 +253,15 @@ void ht_write_html(FILE *out, const struct ht_report *report)
             "<title>hangtrap: job %s</title>\n<style>\n%s</style>\n<body>\n<h1>%s</h1>\n",
             ht_escape_html(report->job->name), style, ht_escape_html(ht_capital(report->headline)));
     put_findings(out, report);
+    put_tree(out, HT_AT_SIGNAL_TITLE, &report->at_signal, report->all);
     if (ht_tree_title(report)) {
         put_grid(out, report);
         put_tree(out, ht_tree_title(report), &report->ranks, report->all);
     }
     if (sketch->count) {
-        fputs("<h2>Who waits for whom</h2>\n", out);
+        fputs("<h2>Who waits for whom</h2>\n<div class=\"graph\">", out);
         ht_write_svg(out, sketch);
+        fputs("</div>\n", out);
     }
     put_tree(out, "Other threads", &report->threads, report->all);
     put_whole_stacks(out, report);

@@ -21,6 +21,23 @@ struct sketcher {
     struct ht_map by_key;
 };
 
+/* Returns the meeting that is all that a vertex waits for, else 0. */
+static int sole_meeting(const struct ht_graph *graph, const struct ht_vertex *vertex)
+{
+    return vertex->edges.count == 1 && vertex->edges.items[0].to >= graph->job->size
+               ? vertex->edges.items[0].to
+               : 0;
+}
+
+/* The box is about the call, not about what the library does inside it. */
+static const char *detail_of(const struct ht_branch *place)
+{
+    const char *text = ht_branch_text(place);
+    const char *inside = strstr(text, " > " HT_ELLIPSIS);
+    return inside && !strstr(inside, " at ") && *place->site ? ht_sprintf("%.*s", (int)(inside - text), text)
+                                                             : text;
+}
+
 static void add_vertex(struct sketcher *sketcher, int vertex)
 {
     const struct ht_report *report = sketcher->report;
@@ -28,12 +45,13 @@ static void add_vertex(struct sketcher *sketcher, int vertex)
     bool rank = vertex < report->job->size;
     bool blamed = rank && ht_ranks_has(&report->culprits, vertex);
     size_t meetings = sketcher->graph->vertices.count - (size_t)report->job->size;
-    bool alone =
-        rank ? report->job->size <= FEW || (blamed && report->culprits.count <= FEW) : meetings <= FEW;
+    int meeting = rank && meetings <= FEW ? sole_meeting(sketcher->graph, about) : 0;
+    bool alone = rank ? (report->job->size <= FEW && !meeting) || (blamed && report->culprits.count <= FEW)
+                      : meetings <= FEW;
     uintptr_t alike = rank ? (uintptr_t)report->ranks.of_rank[vertex]
                            : (uintptr_t)ht_intern_string(about->name ? about->name : "");
-    struct crowd **crowd =
-        (struct crowd **)ht_map_at(&sketcher->by_key, alone ? (uintptr_t)vertex : alike, alone + 2U * blamed);
+    struct crowd **crowd = (struct crowd **)ht_map_at(&sketcher->by_key, alone ? (uintptr_t)vertex : alike,
+                                                      alone + 2U * blamed + 4U * (unsigned)meeting);
 
     if (!*crowd && sketcher->sketch->count == HT_SKETCH_BOXES) {
         *crowd = &sketcher->crowds[HT_SKETCH_BOXES - 1];
@@ -43,7 +61,7 @@ static void add_vertex(struct sketcher *sketcher, int vertex)
         *crowd = &sketcher->crowds[box];
         **crowd = (struct crowd){.box = box, .first = vertex};
         sketcher->sketch->boxes[box] =
-            (struct ht_box){.detail = rank ? ht_branch_text(report->ranks.of_rank[vertex]) : "",
+            (struct ht_box){.detail = rank ? detail_of(report->ranks.of_rank[vertex]) : "",
                             .blamed = blamed,
                             .meeting = !rank};
     }

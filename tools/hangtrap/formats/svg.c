@@ -2,7 +2,7 @@
 #include "tools/hangtrap/escape.h"
 #include "tools/hangtrap/formats/sketch.h"
 
-enum { CHARACTER = 8, TEXT_WIDTH = 64, BOX_HEIGHT = 46, ROW_HEIGHT = 104, GAP = 28, SIDE = 170, PER_ROW = 3 };
+enum { CHARACTER = 8, TEXT_WIDTH = 64, BOX_HEIGHT = 46, ROW_HEIGHT = 104, GAP = 28, SIDE = 170 };
 
 struct layout {
     const struct ht_sketch *sketch;
@@ -62,23 +62,21 @@ static void lay_out(struct layout *layout)
             find_level(layout, box);
     }
     for (int level = (int)sketch->count - 1; level >= 0; level--) {
-        size_t row[PER_ROW];
+        size_t row[HT_SKETCH_BOXES];
         size_t count = 0;
-        for (size_t box = 0; box < sketch->count; box++) {
+        for (size_t box = 0; box < sketch->count; box++)
             if (layout->at[box].level == level)
                 row[count++] = box;
-            if (count == PER_ROW || (count && box + 1 == sketch->count)) {
-                place_row(layout, row, count);
-                count = 0;
-            }
-        }
+        if (count)
+            place_row(layout, row, count);
     }
 }
 
+/* An arrow that does not lead to the next row goes round the side, where it crosses no box between. */
 static void draw_arrow(FILE *out, const struct position *from, const struct position *to,
                        const struct ht_arrow *arrow)
 {
-    bool down = to->y > from->y;
+    bool down = to->y == from->y + ROW_HEIGHT;
     int x1 = from->x + (down ? 0 : from->width / 2);
     int y1 = from->y + (down ? BOX_HEIGHT : BOX_HEIGHT / 2 + 10 * (from == to));
     int x2 = to->x + (down ? (from->x - to->x) / 8 : to->width / 2);

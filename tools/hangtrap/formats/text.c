@@ -170,6 +170,7 @@ void ht_write_text(FILE *out, const struct ht_report *report)
 
     ht_put_wrapped(&page.terminal, HT_PLAIN, report->headline, 0, 4);
     put_findings(&page);
+    put_tree(&page, HT_AT_SIGNAL_TITLE, &report->at_signal, RANK_PLACES);
     put_tree(&page, ht_tree_title(report), &report->ranks, RANK_PLACES);
     put_tree(&page, "Other threads", &report->threads, THREAD_PLACES);
     if (report->all)
