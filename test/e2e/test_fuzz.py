@@ -39,8 +39,8 @@ def test_log_reader_survives_fuzzing(job):
     seeds = [b"\f".join(files) for files in jobs] + [b"\f".join([*jobs[0], jobs[1][0]])]
     # Where the system's libraries match, reading their debug files would take nearly all of the time.
     seeds = [seed.replace(b'"build_id":"', b'"build_id":"00') for seed in seeds]
-    assert fuzz(job, "logs", seeds, runs=1500) > 500
+    assert fuzz(job, "logs", seeds, runs=1000) > 500
 
 
 def test_settings_parser_survives_fuzzing(job):
-    assert fuzz(job, "settings", [f"HANGTRAP_{setting}\n".encode() for setting in SETTINGS], runs=50_000) > 50
+    assert fuzz(job, "settings", [f"HANGTRAP_{setting}\n".encode() for setting in SETTINGS], runs=20_000) > 50

@@ -26,7 +26,7 @@ def test_fault_outranks_the_stall_that_follows_it(job):
     made = MadeJob(job, ["a", "b"], skew={"a": -3600})
     made.fault(1, 5)
     made.stall(0, 65, "r1")
-    assert verdicts(job.report())[0] == ("fault", [1])
+    assert verdicts(job.report()) == [("fault", [1]), ("gpu-wait", [0]), ("stall", [0])]
 
 
 def test_stall_outranks_the_fault_that_follows_it(job):
@@ -34,7 +34,7 @@ def test_stall_outranks_the_fault_that_follows_it(job):
     made.stall(0, 65, "r1")
     made.snapshot(1, 66, "r1")
     made.fault(1, 600, "SIGABRT")
-    assert verdicts(job.report()) == [("stall", [0]), ("fault", [1])]
+    assert verdicts(job.report()) == [("gpu-wait", [0]), ("stall", [0]), ("fault", [1])]
 
 
 def test_fault_while_the_job_is_being_killed_is_only_a_note(job):

@@ -12,16 +12,18 @@ static const struct row {
 };
 
 /* The one place that says what outranks what. Ties keep the table's order. */
-enum standing { WHY, FIRST_FAULT, WHO, SURVIVED, STANDINGS };
+enum standing { WHY, FIRST_LOSS, WHY_OF_LATER_WAIT, WHO, SURVIVED, STANDINGS };
 
 static enum standing standing_of(const struct ht_finding *finding)
 {
+    enum ht_episode_kind kind = finding->episode->kind;
+    const char *loss = kind == HT_EPISODE_FAULT ? "fault" : kind == HT_EPISODE_DEATH ? "dead-rank" : NULL;
+
     if (finding->survived)
         return SURVIVED;
     if (finding->rule->tier == HT_TIER_WHY)
-        return WHY;
-    return finding->episode->kind == HT_EPISODE_FAULT && strcmp(finding->rule->id, "fault") == 0 ? FIRST_FAULT
-                                                                                                 : WHO;
+        return loss && (finding->rule->flags & HT_OF_A_WAIT) ? WHY_OF_LATER_WAIT : WHY;
+    return loss && strcmp(finding->rule->id, loss) == 0 ? FIRST_LOSS : WHO;
 }
 
 static bool has_who(const struct ht_case *c)

@@ -18,6 +18,7 @@ enum ht_tier {
 enum {
     HT_ALSO_RECOVERED = 1, /* runs for each recovered stall too, not only for the last episode */
     HT_FALLBACK = 2,       /* runs only if no Who rule before it found anything */
+    HT_OF_A_WAIT = 4,      /* a Why rule that explains a wait, which an earlier fault or death outranks */
 };
 
 struct ht_rule {
