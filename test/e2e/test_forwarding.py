@@ -1,14 +1,11 @@
 """`hangtrap run` gets the library and settings to other hosts, whatever else the launcher is told to pass."""
 
-import os
-
 import pytest
 from cluster import Cluster, lone_rank
-from harness import COMMAND, LIBRARY, MPICH, OPEN_MPI, Mpi
+from harness import COMMAND, LIBRARY
+from mpi_support import BOTH
 
-# Set this to the bin directory of an Open MPI 5 to test that too.
-OPEN_MPI_5 = os.environ.get("OPEN_MPI_5")
-OPEN_MPIS = [OPEN_MPI] + ([Mpi("openmpi5", "", (), directory=OPEN_MPI_5)] if OPEN_MPI_5 else [])
+OPEN_MPIS = [mpi for mpi in BOTH if not mpi.hydra]
 SHOW = ["sh", "-c", 'echo "$MINE|$LD_PRELOAD"; exec "$0" quick']
 OTHER = "libm.so.6"
 
@@ -43,7 +40,7 @@ def test_open_mpi_alone_forwards_nothing(job, mpi):
     assert not job.logs.exists()
 
 
-@each([*OPEN_MPIS, MPICH])
+@each(BOTH)
 def test_a_launcher_inside_a_script_forwards_both_preloads(job, mpi):
     seen = run_remotely(job, mpi, env={"LD_PRELOAD": OTHER}, wrapper=["sh", "-c", '"$@"', "script"])
     assert seen == ("", f"{OTHER}:{LIBRARY}")
@@ -62,7 +59,7 @@ def test_the_users_own_exports_still_arrive(job, mpi, way):
     assert run_remotely(job, mpi, *options.get(way, []), env=env) == ("kept", str(LIBRARY))
 
 
-@each([*OPEN_MPIS, MPICH])
+@each(BOTH)
 def test_a_preload_on_the_launchers_command_line_gains_the_library(job, mpi):
     options = ["-genv", "LD_PRELOAD", OTHER] if mpi.hydra else ["-x", f"LD_PRELOAD={OTHER}"]
     assert run_remotely(job, mpi, *options) == ("", f"{OTHER}:{LIBRARY}")

@@ -6,13 +6,14 @@ import time
 
 import pytest
 from cluster import SYSTEM_PATH, Cluster, lone_rank
-from harness import BUILD, COMMAND, LIBRARY, MPICH, OPEN_MPI, PROGRAMS, ROOT, frames_of, line_of, verdicts, wait_for
+from harness import BUILD, COMMAND, LIBRARY, PROGRAMS, ROOT, frames_of, line_of, verdicts, wait_for
+from mpi_support import BOTH
 
 ABORT = {"timeout": "3s", "action": "abort", "grace": "1s", "heartbeat": "500ms"}
 LAST_BARRIER = ("main", line_of("hosts.c", "the last barrier"))
 
 
-@pytest.fixture(params=[OPEN_MPI, MPICH], ids=lambda mpi: mpi.name)
+@pytest.fixture(params=BOTH, ids=lambda mpi: mpi.name)
 def mpi(request):
     return request.param
 
