@@ -8,6 +8,7 @@
 #include "shim/mpi/fast.h"
 #include "shim/mpi/library.h"
 #include "shim/mpi/requests.h"
+#include "shim/process.h"
 #include "shim/slot.h"
 #include "shim/system.h"
 
@@ -29,7 +30,7 @@ static __attribute__((noinline)) void *prepare(unsigned symbol, void *wrapper)
     if (!HT_LOAD(ht_mpi_real[symbol].found)) {
         int saved = errno;
         void *real = ht_mpi_resolve(symbol);
-        if (!real)
+        if (!real && ht_process_start())
             ht_warn("no-mpi",
                     "%s was called, but no library that is loaded defines it; link the program with MPI",
                     ht_call_info(HT_MPI_FIRST_ID + symbol / HT_MPI_VARIANTS)->name);
