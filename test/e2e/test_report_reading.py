@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import re
 import shutil
 
 import pytest
@@ -17,6 +18,7 @@ HARMLESS = {
     "no last newline": lambda data: data.rstrip(),
     "nuls": lambda data: data.replace(b"\n", b"\n" + bytes(700), 3) + bytes(3 << 20),
     "lines run together": lambda data: data.replace(b"\n", b"", 3),
+    "whole numbers with a point": lambda data: re.sub(rb'("(?:v|pid|rank|size)":\d+)', rb"\1.0", data),
     "unknown records": lambda data: data + b'{"v":1,"type":"novelty","what":[{}]}\n',
 }
 DAMAGE = {
@@ -94,6 +96,14 @@ def test_bad_line_is_skipped_by_file_and_number_and_the_next_is_kept(job, logs, 
     assert report["skipped"] == [f"{path.name}:{at + 1}: {why}"]
     assert (report["findings"], report["groups"]) == (expected["findings"], expected["groups"])
     assert f"Skipped {path.name}:{at + 1}: {why}." in job.hangtrap("report").stdout
+
+
+@pytest.mark.parametrize("kind", ["stack", "module"])
+def test_lost_definitions_are_noted(job, logs, kind):
+    (path,) = logs.glob("*.jsonl")
+    assert "records that define them" not in job.hangtrap("report").stdout
+    path.write_text("".join(line for line in path.open() if f'"type":"{kind}"' not in line))
+    assert "records that define them" in job.hangtrap("report").stdout
 
 
 def test_much_damage_is_summed_up(job, logs):

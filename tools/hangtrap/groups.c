@@ -18,9 +18,7 @@ static int by_weight(const void *a, const void *b)
     const struct ht_group *second = *(struct ht_group *const *)b;
     if (first->leading != second->leading)
         return second->leading - first->leading;
-    if (first->ranks.count != second->ranks.count)
-        return HT_COMPARE(second->ranks.count, first->ranks.count);
-    return HT_COMPARE(first->ranks.items[0], second->ranks.items[0]);
+    return ht_ranks_compare(&first->ranks, &second->ranks);
 }
 
 struct ht_groups ht_group_threads(const struct ht_job *job, const struct ht_episode *episode)

@@ -32,7 +32,7 @@ static void *scratch_alloc(size_t size)
 static void scratch_free(void *memory)
 {
     if ((uintptr_t)memory - (uintptr_t)scratch.data >= SCRATCH_SIZE)
-        free(memory);
+        free(memory); // NOLINT(clang-analyzer-unix.Malloc): it cannot follow the test of the range
 }
 
 __attribute__((constructor)) static void set_up_jansson(void)

@@ -55,6 +55,11 @@ void ht_ranks_settle(struct ht_ranks *ranks)
     ranks->count = kept;
 }
 
+int ht_ranks_compare(const struct ht_ranks *a, const struct ht_ranks *b)
+{
+    return a->count != b->count ? HT_COMPARE(b->count, a->count) : HT_COMPARE(a->items[0], b->items[0]);
+}
+
 const char *ht_ranges(const struct ht_ranks *ranks, size_t width)
 {
     struct ht_writer writer;

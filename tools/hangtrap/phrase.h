@@ -17,6 +17,9 @@ void ht_ranks_add(struct ht_ranks *ranks, int rank);
 void ht_ranks_settle(struct ht_ranks *ranks);
 bool ht_ranks_has(const struct ht_ranks *ranks, int rank);
 
+/* Orders sets that are not empty: the fullest first, then by their lowest rank. */
+int ht_ranks_compare(const struct ht_ranks *a, const struct ht_ranks *b);
+
 /* "0-316,318-511". Past about `width` bytes it ends in ",..."; 0 means no limit. */
 const char *ht_ranges(const struct ht_ranks *ranks, size_t width);
 

@@ -93,10 +93,7 @@ static struct ht_strings watch(struct suspects *suspects, struct ht_map *silent)
 
 static int fullest_first(const void *a, const void *b)
 {
-    const struct ht_ranks *first = &(*(struct place *const *)a)->ranks;
-    const struct ht_ranks *second = &(*(struct place *const *)b)->ranks;
-    return first->count != second->count ? HT_COMPARE(second->count, first->count)
-                                         : HT_COMPARE(first->items[0], second->items[0]);
+    return ht_ranks_compare(&(*(struct place *const *)a)->ranks, &(*(struct place *const *)b)->ranks);
 }
 
 static struct places places_of(const struct ht_job *job, const struct ht_map *silent)

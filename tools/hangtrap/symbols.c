@@ -115,7 +115,7 @@ const struct ht_trace *ht_symbolize(const struct ht_job *job, const struct ht_ad
     for (struct ht_frame *frame = frames->items; frame < frames->items + frames->count; frame++)
         frame->user = module && module->user && !is_system_path(frame->file) &&
                       !(frame->function && strcmp(frame->function, "_start") == 0);
-    job->symbols->lookups++;
+    job->symbols->undefined |= address->module && !module;
     *place = frames;
     return frames;
 }
@@ -148,5 +148,9 @@ struct ht_strings ht_symbol_problems(const struct ht_job *job)
     }
     if (no_lines.count)
         HT_PUSH(problems, ht_sprintf("No source lines for %s: compile with -g.", ht_join(&no_lines, 3)));
+    if (job->symbols->undefined)
+        HT_PUSH(
+            problems,
+            "Some frames are missing or nameless, because the records that define them are not in the logs.");
     return problems;
 }

@@ -14,7 +14,7 @@ struct ht_symbols {
     HT_LIST(struct ht_loaded_module *) modules;
     struct ht_map by_file, by_address, traces;
     double job_began; /* wall time */
-    size_t lookups;   /* of distinct addresses */
+    bool undefined;   /* the log lacks a stack or module that it refers to */
 };
 
 struct ht_symbols *ht_symbols_new(const struct ht_job *job);

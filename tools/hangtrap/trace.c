@@ -59,7 +59,7 @@ static struct ht_frame *just_entered(struct builder *builder, const char *name)
 
 static void enter_call(struct builder *builder, const char *name)
 {
-    if (*name && !just_entered(builder, name))
+    if (name && *name && !just_entered(builder, name))
         HT_PUSH(builder->trace, (struct ht_frame){.function = name, .watched = true});
     builder->inside = true;
 }
@@ -137,6 +137,8 @@ const struct ht_trace *ht_trace_of(const struct ht_job *job, const struct ht_val
     struct recipe recipe = {.frames =
                                 ht_string(ht_definition(job, "stack", ht_hex(record, "stack")), "frames")};
 
+    job->symbols->undefined |=
+        !*recipe.frames && ht_get(record, "stack") && !ht_definition(job, "stack", ht_hex(record, "stack"));
     recipe.cut = !*recipe.frames || ht_is(record, "how", "frame");
     for (; recipe.call_count < ht_length(calls) && recipe.call_count < MAX_CALLS; recipe.call_count++) {
         recipe.calls[recipe.call_count].name = ht_string(ht_at(calls, recipe.call_count), "name");

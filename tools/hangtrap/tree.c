@@ -165,9 +165,7 @@ static int most_ranks_first(const void *a, const void *b)
     const struct ht_branch *second = *(struct ht_branch *const *)b;
     if (first->stackless != second->stackless)
         return first->stackless - second->stackless;
-    if (first->ranks.count != second->ranks.count)
-        return HT_COMPARE(second->ranks.count, first->ranks.count);
-    return HT_COMPARE(first->ranks.items[0], second->ranks.items[0]);
+    return ht_ranks_compare(&first->ranks, &second->ranks);
 }
 
 static void add_all(struct ht_ranks *to, const struct ht_ranks *from)
@@ -210,10 +208,8 @@ static struct ht_branch *fold(struct ht_tree *tree, const struct step *step, str
 
 static int fullest_first(const void *a, const void *b)
 {
-    const struct ht_ranks *first = &(*(struct ht_branch *const *)a)->ending;
-    const struct ht_ranks *second = &(*(struct ht_branch *const *)b)->ending;
-    return first->count != second->count ? HT_COMPARE(second->count, first->count)
-                                         : HT_COMPARE(first->items[0], second->items[0]);
+    return ht_ranks_compare(&(*(struct ht_branch *const *)a)->ending,
+                            &(*(struct ht_branch *const *)b)->ending);
 }
 
 static void take_place(struct ht_branches *ordered, struct ht_branch *place, bool *taken)

@@ -44,8 +44,12 @@ bool ht_flag(const struct ht_value *object, const char *key)
 
 int64_t ht_int(const struct ht_value *object, const char *key, int64_t fallback)
 {
-    const struct ht_value *value = of_kind(object, key, HT_INTEGER);
-    return value ? value->integer : fallback;
+    const struct ht_value *value = ht_get(object, key);
+    if (value && value->kind == HT_INTEGER)
+        return value->integer;
+    /* A tool that the log went through may have written 3 as 3.0. */
+    double number = ht_number(value, NULL, 0.5);
+    return number == (double)(int64_t)number ? (int64_t)number : fallback;
 }
 
 double ht_number(const struct ht_value *object, const char *key, double fallback)
