@@ -9,6 +9,7 @@
 
 #define HT_PROBE_WORD 64
 #define HT_MAX_PORTS 4
+#define HT_FEW_MAPPINGS 64 /* a process this close to vm.max_map_count has run out */
 #define HT_UNLIMITED INT64_C(-1)
 
 /* A text that the kernel does not give is empty. */

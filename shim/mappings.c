@@ -1,5 +1,6 @@
 #include "shim/mappings.h"
 
+#include "common/probe.h"
 #include "shim/system.h"
 
 #include <linux/magic.h>
@@ -72,4 +73,18 @@ void ht_json_mappings(struct ht_text *json, uintptr_t address, size_t length)
     ht_each_line("/proc/thread-self/maps", visit, &search);
     ht_json_end_array(json);
     ht_json_int(json, "map_count", search.count);
+}
+
+static bool count_line(char *line __attribute__((unused)), void *count)
+{
+    ++*(int64_t *)count;
+    return true;
+}
+
+bool ht_mappings_are_spent(void)
+{
+    int64_t count = 0, limit = ht_probe_max_map_count();
+
+    ht_each_line("/proc/self/maps", count_line, &count);
+    return limit > HT_FEW_MAPPINGS && count >= limit - HT_FEW_MAPPINGS;
 }

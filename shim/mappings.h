@@ -8,4 +8,7 @@
 /* Writes "mappings", the first few that overlap a range, and "map_count", the number in the process. */
 void ht_json_mappings(struct ht_text *json, uintptr_t address, size_t length);
 
+/* Says whether the process has nearly as many mappings as vm.max_map_count allows. */
+bool ht_mappings_are_spent(void);
+
 #endif

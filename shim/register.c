@@ -4,6 +4,7 @@
 #include "shim/hooks/cuda.h"
 #include "shim/ledger.h"
 #include "shim/log.h"
+#include "shim/mappings.h"
 #include "shim/process.h"
 #include "shim/system.h"
 
@@ -118,6 +119,10 @@ static bool is_hopeless(const struct ht_registration *pin)
         return true;
     if (is_cuda(pin)) /* its driver pins past the limit */
         return false;
+
+    /* After fork protection has run out of mappings, libibverbs lets a second try pass without it. */
+    if (ht_mappings_are_spent())
+        return true;
 
     struct ht_memlock memlock = ht_memlock_read();
     return !memlock.exempt && memlock.limit >= 0 && pin->length + memlock.pinned > (size_t)memlock.limit;

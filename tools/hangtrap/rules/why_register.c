@@ -1,6 +1,8 @@
 /* Why a registration failed. A failure has one explanation: a race is blamed only if nothing else fits. */
 #include "tools/hangtrap/rules/why.h"
 
+#include "common/probe.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -14,7 +16,6 @@ enum {
     CUDA_REGISTER_READ_ONLY = 8,
     VERBS_ACCESS_WRITES = 1 | 2 | 8 | 16,
     SMALLEST_PAGE = 4096,
-    FEW_MAPPINGS = 64,
 };
 
 static bool failed_for_good(const struct ht_clue *clue)
@@ -70,8 +71,8 @@ static bool ran_out_of_mappings(const struct ht_job *job, const struct ht_clue *
 {
     int64_t limit = ht_int(clue->record, "max_map_count", 0);
 
-    return failed_for_good(clue) && !passed_memlock(job, clue) && limit > FEW_MAPPINGS &&
-           ht_int(clue->record, "map_count", 0) >= limit - FEW_MAPPINGS &&
+    return failed_for_good(clue) && !passed_memlock(job, clue) && limit > HT_FEW_MAPPINGS &&
+           ht_int(clue->record, "map_count", 0) >= limit - HT_FEW_MAPPINGS &&
            (ht_verbs_failed(clue, "ENOMEM") || ht_verbs_failed(clue, "EAGAIN") ||
             ht_cuda_failed(clue, CUDA_OUT_OF_MEMORY));
 }
