@@ -234,18 +234,19 @@ struct ht_strings ht_differences(const struct ht_job *job, size_t limit)
     return lines;
 }
 
-struct ht_strings ht_setup_lines(const struct ht_job *job, int *rank)
+struct ht_strings ht_setup_lines(const struct ht_job *job)
 {
     struct ht_strings lines = {0};
 
-    for (*rank = 0; *rank < job->size; ++*rank) {
-        const struct ht_value *facts = ht_facts_of(job, job->ranks[*rank]);
+    for (int rank = 0; rank < job->size; rank++) {
+        const struct ht_value *facts = ht_facts_of(job, job->ranks[rank]);
         if (!facts)
             continue;
-        const struct ht_value *setup = ht_last_event(job->ranks[*rank], "setup")->record;
-        const struct ht_event *init = ht_last_event(job->ranks[*rank], "mpi_init");
+        const struct ht_value *setup = ht_last_event(job->ranks[rank], "setup")->record;
+        const struct ht_event *init = ht_last_event(job->ranks[rank], "mpi_init");
         item_list items = items_of(facts);
 
+        HT_PUSH(lines, ht_sprintf("process: %s", ht_process_text(job->ranks[rank])));
         add_variables(&items, ht_get(setup, "environment"));
         add(&items, "MPI", ht_string(init ? init->record : NULL, "library"));
         add(&items, "free in /dev/shm", limit_text(setup, "shm_free"));

@@ -18,7 +18,7 @@ const char *ht_variable_in(const struct ht_value *facts, const char *name);
 struct ht_strings ht_differences(const struct ht_job *job, size_t limit);
 
 /* Returns what maintainers ask for as "name: value" lines, for the lowest rank that logged its facts. */
-struct ht_strings ht_setup_lines(const struct ht_job *job, int *rank);
+struct ht_strings ht_setup_lines(const struct ht_job *job);
 
 /* Says whether a value of UCX_TLS keeps UCX from copying GPU memory. */
 bool ht_lacks_cuda_copy(const char *transports);

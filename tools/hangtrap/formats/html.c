@@ -1,6 +1,7 @@
 /* One page to send to a help desk. It has no script and loads nothing, so any mail or ticket viewer shows it.
  */
 #include "tools/hangtrap/escape.h"
+#include "tools/hangtrap/facts.h"
 #include "tools/hangtrap/formats/sketch.h"
 #include "tools/hangtrap/groups.h"
 
@@ -269,5 +270,9 @@ void ht_write_html(FILE *out, const struct ht_report *report)
     struct ht_strings notes = ht_report_notes(report);
     fputs(notes.count ? "<h2>Notes</h2>\n" : "", out);
     put_lines(out, &notes, "");
+
+    struct ht_strings setup = ht_setup_lines(report->job);
+    fputs(setup.count ? "<h2>Setup</h2>\n" : "", out);
+    put_lines(out, &setup, "");
     fputs("<p class=\"next\"><small>hangtrap " HT_VERSION "</small></p>\n</html>\n", out);
 }

@@ -1,5 +1,6 @@
 /* The report for scripts. hangtrap(1) lists its keys, which are an interface. */
 #include "tools/hangtrap/escape.h"
+#include "tools/hangtrap/facts.h"
 #include "tools/hangtrap/groups.h"
 #include "tools/hangtrap/report.h"
 #include "tools/hangtrap/totals.h"
@@ -101,7 +102,7 @@ void ht_write_json(FILE *out, const struct ht_report *report)
     const struct ht_findings *findings = &report->diagnosis.findings;
     struct ht_groups groups = ht_group_threads(job, report->episode);
     struct ht_totals totals = ht_add_up(job);
-    struct ht_strings notes = ht_report_notes(report);
+    struct ht_strings notes = ht_report_notes(report), setup = ht_setup_lines(job);
 
     put(out, "{\"format\": ", json_integer(REPORT_FORMAT));
     put(out, ", \"job\": ", text(job->name));
@@ -117,6 +118,7 @@ void ht_write_json(FILE *out, const struct ht_report *report)
     put(out, "],\n \"calls\": ", calls_json(&totals));
     put(out, ",\n \"queues\": ", queues_json(&totals));
     put(out, ",\n \"notes\": ", texts(&notes));
+    put(out, ",\n \"setup\": ", texts(&setup));
     put(out, ",\n \"skipped\": ", texts(&job->skipped));
     fputs("}\n", out);
 }

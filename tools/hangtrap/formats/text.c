@@ -1,5 +1,6 @@
 /* The report that people read and paste. Unless all is asked for, its length does not grow with the job. */
 #include "tools/hangtrap/escape.h"
+#include "tools/hangtrap/facts.h"
 #include "tools/hangtrap/groups.h"
 #include "tools/hangtrap/report.h"
 #include "tools/hangtrap/terminal.h"
@@ -164,6 +165,16 @@ static void put_whole_stacks(struct page *page)
     }
 }
 
+static void put_setup(struct page *page)
+{
+    struct ht_strings lines = ht_setup_lines(page->report->job);
+
+    if (lines.count)
+        put_heading(page, "Setup");
+    for (size_t i = 0; i < lines.count; i++)
+        put_line(page, "", lines.items[i]);
+}
+
 void ht_write_text(FILE *out, const struct ht_report *report)
 {
     struct page page = {.terminal = ht_terminal_on(out), .report = report};
@@ -181,6 +192,8 @@ void ht_write_text(FILE *out, const struct ht_report *report)
         put_heading(&page, "Notes");
     for (size_t i = 0; i < notes.count; i++)
         put_line(&page, "", notes.items[i]);
+    if (report->all)
+        put_setup(&page);
     if (page.abridged)
         fputs("\nSome of this is abridged; --all shows everything.\n", out);
 }
