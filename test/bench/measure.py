@@ -1,0 +1,92 @@
+"""Compares runs with and without the shim, and prints the verdicts."""
+
+import math
+import re
+import statistics
+from dataclasses import dataclass
+
+# Student's t for a two-sided 95% interval, by degrees of freedom.
+T95 = {1: 12.71, 2: 4.30, 3: 3.18, 4: 2.78, 5: 2.57, 6: 2.45, 7: 2.36, 8: 2.31, 9: 2.26, 14: 2.14, 29: 2.05}
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A mean, and half the width of its 95% confidence interval."""
+
+    value: float
+    noise: float = 0
+
+    @staticmethod
+    def of(samples):
+        t = T95[max(freedom for freedom in T95 if freedom < len(samples))]
+        return Estimate(statistics.fmean(samples), t * statistics.stdev(samples) / math.sqrt(len(samples)))
+
+
+@dataclass(frozen=True)
+class Result:
+    """One line of the table. A `limit` of None means that nothing may be measurable: no more than the noise."""
+
+    what: str
+    added: Estimate
+    unit: str
+    limit: float
+    detail: str = ""
+
+    @property
+    def missed(self):
+        return self.added.value > (self.added.noise if self.limit is None else self.limit)
+
+    def __str__(self):
+        verdict = "MISSED" if self.missed else "met"
+        if self.limit is not None and abs(self.added.value - self.limit) < self.added.noise:
+            verdict += " (within noise)"
+        figure = f"{self.added.value:.4g}" + (f" ± {self.added.noise:.2g}" if self.added.noise else "")
+        limit = "noise" if self.limit is None else f"{self.limit:g}"
+        return f"{self.what:<46} {figure + ' ' + self.unit:>26}  at most {limit:<5} {verdict:<7} {self.detail}"
+
+
+def in_turns(repeats, *variants):
+    """Returns each variant's samples. The order rotates, so that a drifting machine favours none."""
+    samples = [[] for _ in variants]
+    for repeat in range(repeats):
+        for offset in range(len(variants)):
+            index = (repeat + offset) % len(variants)
+            samples[index].append(variants[index]())
+    return samples
+
+
+def paired(repeats, measure):
+    """Returns the samples of measure(shim=False) and of measure(shim=True)."""
+    return in_turns(repeats, lambda: measure(shim=False), lambda: measure(shim=True))
+
+
+def difference(plain, watched):
+    return Estimate.of([b - a for a, b in zip(plain, watched)])
+
+
+def percent(plain, watched):
+    return Estimate.of([100 * (b / a - 1) for a, b in zip(plain, watched)])
+
+
+def medians(plain, watched, unit):
+    return f"{statistics.median(plain):.4g} -> {statistics.median(watched):.4g} {unit}"
+
+
+def succeeded(process):
+    assert process.status == 0, f"{process.argv} ended with {process.status}:\n{process.stderr}"
+    return process
+
+
+def instructions(job, launch, program, shim):
+    """Runs a program that uses bench_count.h. Returns the instructions for one call, by section."""
+    name = f"callgrind{len(job.processes)}"
+    callgrind = ("valgrind", "-q", "--tool=callgrind", "--instr-atstart=no", "--collect-atstart=no")
+    command = launch(*callgrind, f"--callgrind-out-file={name}", program)
+    succeeded(job.run(*command, shim=shim, timeout="1h", limit=900))
+    counts = {}
+    for path in sorted(job.directory.glob(f"{name}.*")):
+        text = path.read_text()
+        calls, section = re.search(r"Client Request: (\d+) (.*)", text).groups()
+        counts[section] = int(re.search(r"^(?:summary|totals): (\d+)", text, re.MULTILINE)[1]) / int(calls)
+    assert counts, f"{program} counted nothing"
+    return counts

@@ -1,0 +1,255 @@
+"""What the shim adds, against the project's targets. Exits with 1 if one is missed.
+
+Each figure comes from runs with and without the shim, taken in turns; ± gives its 95% confidence interval.
+Instruction counts are callgrind's, and do not depend on the machine's load. The other rows need quiet cores.
+"""
+
+import argparse
+import functools
+import os
+import platform
+import re
+import shutil
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from harness import LIBRARY, MPIS, OPEN_MPI, OPEN_MPI_UCX, Job, build, build_library, linked_to
+from measure import Estimate, Result, difference, in_turns, instructions, medians, paired, percent, succeeded
+from rdma import Guest, GuestJob, race_results, real_adapter
+
+ROWS = {}
+
+
+def row(function):
+    ROWS[function.__name__] = function
+    return function
+
+
+def added_instructions(job, launch, program, limit, suffix=""):
+    plain, watched = (instructions(job, launch, program, shim) for shim in (False, True))
+    for section, before in plain.items():
+        added = Estimate(round(watched[section] - before, 1))
+        yield Result(section + suffix, added, "instructions", limit, f"{before:.0f} without")
+
+
+@row
+def poll(job, repeats):
+    """instructions added to an idle ucp_worker_progress"""
+    program = build("bench_poll.c", "-O2", "-lucp", "-lucs")
+    yield from added_instructions(job, lambda *argv: argv, program, 20)
+
+
+@row
+def mpi(job, repeats):
+    """instructions added to an MPI call, nested wrappers included"""
+    for each in MPIS:
+        program = each.build("bench_mpi_calls.c", "-O2")
+        yield from added_instructions(job, functools.partial(each.command, 1), program, 50, f", {each.name}")
+
+
+@row
+def pingpong(job, repeats):
+    """time added to an 8-byte ping-pong between two cores"""
+
+    def nanoseconds(command, shim):
+        return float(succeeded(job.run(*command, shim=shim, limit=600)).stdout)
+
+    for each in MPIS:
+        command = each.command(2, each.build("bench_mpi.c", "-O2"), "pingpong")
+        samples = paired(repeats or 15, functools.partial(nanoseconds, command))
+        yield Result(f"8-byte ping-pong, {each.name}", percent(*samples), "%", 5, medians(*samples, "ns one way"))
+
+
+@row
+def registration(job, repeats):
+    """time added to an uncontended registration, over a libibverbs that does nothing"""
+    library = build_library("bench_register.c", "libibverbs.so.1", "-O2", "-DLIBRARY")
+    program = build("bench_register.c", "-O2", *linked_to(library))
+    samples = paired(repeats or 10, lambda shim: float(succeeded(job.run(program, shim=shim)).stdout))
+    yield Result("registration and its inverse, uncontended", difference(*samples), "µs", 2, medians(*samples, "µs"))
+
+
+def contend(job, repeats, where):
+    def milliseconds(*extra, shim=False):
+        results = race_results(job, 8, 15, 8 << 20, *extra, shim=shim, timeout="1h", lock_wait="10m")
+        return 1000 * results[0]["seconds"]
+
+    variants = (milliseconds, lambda: milliseconds("mutex"), lambda: milliseconds(shim=True))
+    free, mutex, watched = in_turns(repeats or 6, *variants)
+    ratio = statistics.median(watched) / statistics.median(free)
+    detail = f"{medians(mutex, watched, 'ms')}; {ratio:.2f} times unserialized"
+    return Result(f"8 processes register 8 MiB, {where}", percent(mutex, watched), "% over a mutex", 10, detail)
+
+
+@row
+def contention(job, repeats):
+    """eight processes registering at once, against the same calls under a bare mutex"""
+    if adapter := real_adapter():
+        yield contend(job, repeats, adapter.name)
+        return
+    (job.directory / "queue").mkdir()
+    with Guest(job.directory, job.directory / "queue", kernel_arguments="") as guest:
+        yield contend(GuestJob(job.directory, guest), repeats, "rxe-vm")
+
+
+def whole_run(job, repeats, name, command, outcome):
+    outcomes = {False: set(), True: set()}
+
+    def seconds(shim):
+        start = time.monotonic()
+        succeeded(job.run(*command, shim=shim, limit=1800, env={"GMX_MAXBACKUP": -1}))
+        elapsed = time.monotonic() - start
+        outcomes[shim].add(outcome())
+        return elapsed
+
+    samples = paired(repeats or 7, seconds)
+    assert job.records("start"), f"the shim saw nothing of {name}"
+    yield Result(f"{name}, whole run", percent(*samples), "%", None, medians(*samples, "s"))
+    wrong = len(outcomes[True] - outcomes[False]) + len(job.report()["findings"])
+    yield Result(f"{name}, other results or findings", Estimate(wrong), "", 0)
+
+
+@row
+def hpcc(job, repeats):
+    """time added to Debian's hpcc on two ranks, and its verdicts"""
+    settings = Path("/usr/share/doc/hpcc/examples/_hpccinf.txt").read_text()
+    settings = re.sub(r"(?m)^\d+( +Ps)", r"1\1", re.sub(r"(?m)^\d+( +Ns)", r"2000\1", settings))
+    (job.directory / "hpccinf.txt").write_text(settings)
+
+    def outcome():
+        output = job.directory / "hpccoutf.txt"
+        verdicts = re.findall(r"(?m)^(?:Success|\w+_Errors|PTRANS_residual)=.*", output.read_text())
+        output.unlink()
+        assert "Success=1" in verdicts
+        return tuple(verdicts)
+
+    yield from whole_run(job, repeats, "hpcc", OPEN_MPI_UCX.command(2, "hpcc"), outcome)
+
+
+@row
+def gromacs(job, repeats):
+    """time added to Debian's GROMACS on two ranks (a box of water), and its final coordinates"""
+
+    def gmx(*arguments):
+        succeeded(job.run("gmx", *arguments, shim=False))
+
+    topology = '#include "oplsaa.ff/forcefield.itp"\n#include "oplsaa.ff/spce.itp"\n[system]\nwater\n[molecules]\n'
+    (job.directory / "topol.top").write_text(topology)
+    (job.directory / "grompp.mdp").write_text("nsteps=2000\ndt=0.001\ncoulombtype=PME\ngen-vel=yes\ngen-seed=1\n")
+    gmx("solvate", "-cs", "spc216.gro", "-box", 3.5, "-o", "conf.gro", "-p", "topol.top")
+    gmx("grompp")
+    command = OPEN_MPI_UCX.command(2, "gmx_mpi", "mdrun", "-ntomp", 1, "-reprod", "-dlb", "no", "-notunepme")
+    yield from whole_run(job, repeats, "GROMACS", command, (job.directory / "confout.gro").read_text)
+
+
+@row
+def start(job, repeats):
+    """time added to the start of a process that makes no watched call"""
+    program = shutil.which("true")
+
+    def once(environment):
+        began = time.perf_counter()
+        os.waitpid(os.posix_spawn(program, [program], environment), 0)
+        return 1000 * (time.perf_counter() - began)
+
+    def milliseconds(shim):
+        environment = dict(os.environ) | ({"LD_PRELOAD": str(LIBRARY)} if shim else {})
+        return statistics.median(once(environment) for _ in range(100))
+
+    samples = paired(repeats or 15, milliseconds)
+    yield Result("start of an unwatched process", difference(*samples), "ms", 0.3, medians(*samples, "ms"))
+
+
+def healthy_job(job, seconds, /, **options):
+    """Starts two ranks that meet every 10 ms. Returns the launcher and the ranks' pids."""
+    process = job.start(*OPEN_MPI.command(2, OPEN_MPI.build("bench_mpi.c", "-O2"), "steady", seconds), **options)
+    return process, [int(pid) for pid in process.wait_for_output("\n", 120).stdout.split()]
+
+
+@row
+def memory(job, repeats):
+    """resident memory added to an MPI rank"""
+
+    def mebibytes(shim):
+        process, pids = healthy_job(job, 3, shim=shim, heartbeat="1s")
+        time.sleep(2)  # past the first heartbeat
+        sizes = [re.search(r"Rss: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text())[1] for pid in pids]
+        succeeded(process.wait())
+        return statistics.fmean(map(int, sizes)) / 1024
+
+    samples = paired(repeats or 5, mebibytes)
+    yield Result("resident memory of a rank", difference(*samples), "MiB", 1, medians(*samples, "MiB"))
+
+
+@row
+def watchdog(job, repeats):
+    """processor time of the shim's threads, in the busier rank"""
+    window = 10  # one heartbeat
+    repeats = repeats or 4
+    process, pids = healthy_job(job, window * repeats + 3)
+
+    def nanoseconds(pid):
+        threads = [task for task in Path(f"/proc/{pid}/task").iterdir() if "hangtrap" in (task / "comm").read_text()]
+        assert len(threads) == 2, "the watchdog and the writer were not found"
+        return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads)
+
+    def share():
+        before = [nanoseconds(pid) for pid in pids]
+        time.sleep(window)
+        return max(nanoseconds(pid) - earlier for pid, earlier in zip(pids, before)) / window / 1e7
+
+    time.sleep(1)
+    shares = [share() for _ in range(repeats)]
+    succeeded(process.wait())
+    yield Result("watchdog and writer", Estimate.of(shares), "% of a core", 0.05, "no such threads without the shim")
+
+
+@row
+def log(job, repeats):
+    """growth of a healthy job's log with its length"""
+
+    def lines(seconds):
+        succeeded(healthy_job(job, seconds, heartbeat="200ms", job=f"{seconds}s")[0].wait(120))
+        return sum(path.read_bytes().count(b"\n") for path in (job.logs / f"{seconds}s").iterdir())
+
+    short, long = lines(2), lines(20)
+    yield Result("log of a job ten times as long", Estimate(long - short), "more lines", 0, f"{short} -> {long}")
+
+
+def main():
+    listing = "\n".join(f"  {name:<13} {function.__doc__}" for name, function in ROWS.items())
+    parser = argparse.ArgumentParser(
+        description=__doc__, epilog=f"rows:\n{listing}", formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("rows", nargs="*", metavar="ROW", help="default: all")
+    parser.add_argument("--repeats", type=int, help="pairs of runs for each timed row, at least 2")
+    options = parser.parse_args()
+    if unknown := set(options.rows) - set(ROWS):
+        parser.error(f"no row {', '.join(sorted(unknown))}; the rows are {', '.join(ROWS)}")
+    if options.repeats is not None and options.repeats < 2:
+        parser.error("noise takes at least 2 repeats")
+
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    print(f"{model[1] if model else platform.machine()}, {os.cpu_count()} cores, load {os.getloadavg()[0]:.2f}")
+    status = 0
+    for name in options.rows or ROWS:
+        with tempfile.TemporaryDirectory() as directory:
+            job = Job(Path(directory))
+            try:
+                for result in ROWS[name](job, options.repeats):
+                    print(result, flush=True)
+                    status = max(status, int(result.missed))
+            except (AssertionError, OSError) as error:
+                print(f"{name}: NOT MEASURED: {error}", flush=True)
+                status = 2
+            finally:
+                for process in job.processes:
+                    process.kill()
+    return status
+
+
+if __name__ == "__main__":
+    sys.exit(main())
