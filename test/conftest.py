@@ -4,6 +4,7 @@ import os
 
 import pytest
 from harness import MPIS, ROOT, Job
+from rdma import guest, verbs, vm  # noqa: F401 (fixtures)
 
 
 @pytest.fixture
