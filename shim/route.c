@@ -98,27 +98,9 @@ static struct ht_route route_handle(const struct lookup *lookup, void *handle)
     return give(ht_is_own_code(found) ? found : wrapper_for(lookup, found));
 }
 
-/* UCX sets its fault handlers with the sigaction that RTLD_NEXT gives it, so a UCX loaded later than the shim
- * would get the first look, and lose the address. One that follows libc is in no chain that the shim calls.
- */
-static bool is_late_ucx_asking_for_sigaction(const char *name, const void *caller)
-{
-    if (!ht_starts_with(name, "sigaction") || name[sizeof "sigaction" - 1])
-        return false;
-
-    const struct link_map *map = ht_map_at(caller);
-    if (!map || !ht_symbol_find(ht_object_of(map), "ucs_debug_disable_signal", NULL))
-        return false;
-    while (map && !ht_symbol_find(ht_object_of(map), "gnu_get_libc_version", NULL))
-        map = map->l_prev;
-    return map && !ht_disabled();
-}
-
 struct ht_route ht_route_dlvsym(void *handle, const char *name, const char *version, const void *caller)
 {
     struct ht_route as_asked = {ht_real_dlsym(version != NULL), NULL};
-    if (name && handle == RTLD_NEXT && is_late_ucx_asking_for_sigaction(name, caller))
-        return give(ht_symbol_address(ht_object_of(ht_own_map()), name, NULL));
     if (!name || !has_api_prefix(name))
         return as_asked;
 

@@ -8,8 +8,7 @@
  *   - a lookup in a library's handle gives the wrapper of that name and version, if the function found is the
  *     one that ht_real_find gives. So a wrapper must get its real function from ht_real_find, and must look
  *     again while it has none;
- *   - RTLD_NEXT is never routed: it is how other interposers get past the shim. The one exception is
- *     UCX's lookup of sigaction.
+ *   - RTLD_NEXT is never routed: it is how other interposers get past the shim.
  *
  * A hook file should find all its real functions at its first call. The loader's lock is then not needed
  * later, when another thread may be stuck holding it. */
