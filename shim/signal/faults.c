@@ -126,6 +126,14 @@ static void let_program_handle(struct look *look, struct look *outer, const stru
     }
 }
 
+static void resume_look(struct look *look)
+{
+    const ucontext_t *context = look->context;
+
+    *look = returned;
+    look->context = context;
+}
+
 static void on_fault(int signal, siginfo_t *info, void *context)
 {
     int saved = errno;
@@ -161,6 +169,10 @@ static void on_fault(int signal, siginfo_t *info, void *context)
         look.address = (uintptr_t)info->si_addr;
     if (signal == SIGSEGV && look.code > 0)
         look.overflowed = ht_overflowed_stack(look.address, sp);
+    /* A handler that raised the signal again and returned gets us here, at the same place but with no
+     * address. The next handler may do the same, as Open MPI's does after UCX's. */
+    if (returned.signal == signal && returned.pc == look.pc && look.code <= 0 && returned.code > 0)
+        resume_look(&look);
 
     /* Without the shim's alternate stack, the kernel could not have run an ordinary handler on a full stack.
      */
@@ -173,12 +185,9 @@ static void on_fault(int signal, siginfo_t *info, void *context)
         errno = saved;
         return;
     }
-    /* A handler that raised the signal again and returned gets us here, at the same place but with no
-     * address. */
-    if (returned.signal && returned.pc == look.pc && (look.code <= 0 || returned.address == look.address)) {
-        look = returned;
-        look.context = context;
-    }
+    /* A handler may also raise another signal, or give up and let the fault happen again. */
+    if (returned.signal && returned.pc == look.pc && (look.code <= 0 || returned.address == look.address))
+        resume_look(&look);
     log_fatal(outer ? outer : &look, signal);
     ht_die_on_return(signal, info, context);
 }
