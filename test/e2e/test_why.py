@@ -208,10 +208,10 @@ def test_a_wait_for_the_gpu_is_named(job, step, hang, marker):
     assert "GPU 1" in text and place("cuda_steps.c", marker) in text and "deadlock" not in text
 
 
-def test_a_free_behind_a_stalled_synchronize_is_named(job):
-    run_steps(job, "init retain alloc &free sync", env={"FAKE_CUDA_HANG": "cu:sleep:5"}, **ABORT_SOON)
+def test_threads_in_a_copy_and_a_free_are_both_named(job):
+    run_steps(job, "init retain alloc &free copy", env={"FAKE_CUDA_HANG": "cuMem:sleep:1"}, **ABORT_SOON)
     text = first_finding(job, "gpu-wait", [0])["text"]
-    assert place("cuda_steps.c", "SYNC") in text and place("cuda_steps.c", "FREE") in text and "deadlock" in text
+    assert place("cuda_steps.c", "COPY") in text and place("cuda_steps.c", "FREE") in text and "deadlock" in text
 
 
 def test_a_kernel_that_ends_is_no_gpu_wait(job):
