@@ -9,7 +9,7 @@ import sys
 
 import pytest
 from cluster import lone_rank
-from harness import COMMAND, LIBRARY, ROOT, line_of, wait_for
+from harness import COMMAND, LIBRARY, OPEN_MPI, ROOT, line_of, wait_for
 
 COUNT_SIGNALS = """
 import signal, sys
@@ -45,6 +45,13 @@ def test_the_demo_names_the_loop_that_does_not_end(job):
     assert demo.status == 0, demo.stdout
     assert re.search(r"Cause.*rank 2 .*MPI_Allreduce", demo.stdout)
     assert "refine_mesh" in demo.stdout and "ucp_worker_progress" in demo.stdout
+
+
+def test_an_mpi_program_with_no_launcher_runs(job):
+    local = {"OMPI_MCA_oob_tcp_if_include": "lo", "OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self"}
+    run = job.hangtrap("run", OPEN_MPI.build("hosts.c"), "healthy", env=local)
+
+    assert (run.status, run.stdout) == (0, "running\n") and "No findings" in run.stderr
 
 
 def test_options_become_settings_and_the_directory_is_absolute(job):

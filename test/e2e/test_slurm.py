@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 from cluster import Cluster
-from harness import COMMAND, LIBRARY, OPEN_MPI, frames_of, line_of, verdicts, wait_for
+from harness import COMMAND, LIBRARY, MPICH, OPEN_MPI, frames_of, line_of, verdicts, wait_for
 from slurm import Slurm
 
 ABORT = {"timeout": "3s", "action": "abort", "grace": "1s"}
@@ -75,6 +75,22 @@ def test_run_in_a_batch_script_reaches_ranks_despite_export_none_and_reports_eac
     assert first.startswith(f"{number}-") and second == first + ".2"
     assert_rank_3_lags(job, job.logs / second)
     assert f"job {first}:" in slurm.output() and "lag_behind" in slurm.output()
+
+
+@pytest.mark.parametrize(
+    "mpi, options",
+    [(OPEN_MPI, "--allow-run-as-root --bind-to none"), (MPICH, "-genv UCX_TLS tcp,self -genv UCX_NET_DEVICES eth0")],
+    ids=["openmpi", "mpich"],
+)
+def test_mpirun_in_a_batch_job_has_its_own_ranks_though_slurm_starts_its_daemons(job, slurm, mpi, options):
+    mpirun = [mpi.tool("mpirun"), *options.split(), mpi.build("hosts.c"), "lag", 3]
+    number = slurm.submit(line(COMMAND, "run", "--", *mpirun), "--ntasks-per-node=2", **ABORT)
+
+    assert slurm.wait_until_over(number) == "FAILED"
+    assert len(jobs(job)) == 1
+    assert {record["host"] for record in job.records("node")} == {"node1", "node2"}
+    assert {record["launcher"] for record in job.records("start")} == {"hydra" if mpi.hydra else "openmpi"}
+    assert_rank_3_lags(job)
 
 
 @pytest.mark.parametrize("end, state", [("scancel", "CANCELLED"), ("wall-time", "TIMEOUT")])
