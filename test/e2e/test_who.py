@@ -60,6 +60,7 @@ HANGS = {
     "wrong_tag": ("deadlock", [1, 2], "last send to rank 2 has another tag"),
     "crossed_collectives": ("deadlock", EVERYONE, "in the same order"),
     "wildcard_knot": ("deadlock", EVERYONE, "from any rank"),
+    "shift": ("deadlock", EVERYONE, "Rank 2 is in MPI_Sendrecv from rank 1 (tag 1)"),
     "polling_ring": ("deadlock", EVERYONE, "MPI_Test for MPI_Recv_init from rank 2"),
     "wildcard_way_out": ("straggler", [2], "running, outside MPI"),
     "waitany_way_out": ("straggler", [2], "running, outside MPI"),

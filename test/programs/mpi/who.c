@@ -97,6 +97,13 @@ NAMED wrong_tag(void)
     reduce(WORLD);
 }
 
+NAMED shift(void)
+{
+    for (int step = 0; step < 20; step++)
+        MPI_Sendrecv(&value, 1, MPI_INT, right, 0, &result, 1, MPI_INT, left, rank == 2 && step == 3, WORLD,
+                     IGNORE);
+}
+
 NAMED polling_ring(void)
 {
     MPI_Request requests[2] = {MPI_REQUEST_NULL, MPI_REQUEST_NULL};
@@ -315,6 +322,7 @@ static const struct {
     CASE(slow_ring), CASE(compute), CASE(read_pipe), CASE(slow_to_finalize), CASE(finalize_after_wrong_tag),
     CASE(skip_collective), CASE(exit_early), CASE(wrong_collective), CASE(wrong_root), CASE(different_halves),
     CASE(kill_self), CASE(stop_self), CASE(give_up), CASE(bad_buffer), CASE(keep_working), CASE(healthy),
+    CASE(shift),
 };
 /* clang-format on */
 

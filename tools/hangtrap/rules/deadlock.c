@@ -54,6 +54,7 @@ struct cycles {
     struct ht_ranks ranks;
     size_t count;
     bool matched;
+    const int *component;
     ht_edge_filter *filter;
 };
 
@@ -61,7 +62,7 @@ static struct cycles find_cycles(const struct ht_graph *graph, ht_edge_filter *f
 {
     const int *component = ht_components(graph, filter);
     struct knot *knots = HT_NEW(struct knot, graph->vertices.count + 1);
-    struct cycles cycles = {.filter = filter};
+    struct cycles cycles = {.component = component, .filter = filter};
 
     for (int v = 0; v < (int)graph->vertices.count; v++) {
         struct knot *knot = &knots[component[v]];
@@ -91,11 +92,30 @@ struct steps {
     size_t count, capacity;
 };
 
+/* Among alternatives, a receive that nobody is sending to tells most. Returns NULL if there is none. */
+static const struct ht_edge *telling_edge(const struct ht_graph *graph, const struct cycles *cycles,
+                                          int *rank)
+{
+    for (size_t r = 0; cycles->filter != is_sure && r < cycles->ranks.count; r++) {
+        *rank = cycles->ranks.items[r];
+        for (size_t i = 0; i < graph->vertices.items[*rank].edges.count; i++) {
+            const struct ht_edge *edge = &graph->vertices.items[*rank].edges.items[i];
+            if (edge->operation && edge->operation->direction == HT_RECEIVES &&
+                edge->operation->peer != HT_ANY && !is_matched(edge) &&
+                cycles->component[edge->to] == cycles->component[*rank])
+                return edge;
+        }
+    }
+    *rank = cycles->ranks.items[0];
+    return NULL;
+}
+
 static struct steps steps_of(const struct ht_graph *graph, const struct cycles *cycles)
 {
-    struct ht_path path = ht_shortest_cycle(graph, cycles->ranks.items[0], cycles->filter);
     struct steps steps = {0};
-    struct step step = {.rank = cycles->ranks.items[0]};
+    struct step step = {0};
+    const struct ht_edge *first = telling_edge(graph, cycles, &step.rank);
+    struct ht_path path = ht_shortest_cycle(graph, step.rank, first, cycles->filter);
 
     for (size_t i = 0; i < path.count; i++) {
         step.operation = step.operation ? step.operation : path.items[i]->operation;
@@ -199,6 +219,9 @@ void ht_rule_deadlock(struct ht_case *c)
         finding->confidence = HT_CERTAIN;
     if (!sure)
         ht_evidence(finding, "Some of these waits have other candidates, but none of those can act either.");
+    if (cycles.matched)
+        ht_evidence(finding,
+                    "Some of the sends and receives fit each other, so the network may be at fault.");
     ht_evidence_waiters(c, finding);
     ht_advise(finding, "%s", advice_for(&steps));
 }

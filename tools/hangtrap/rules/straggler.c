@@ -152,7 +152,7 @@ static bool is_explained(const struct ht_case *c)
                                       "deadlock"};
 
     for (size_t i = 0; i < HT_COUNT(ids); i++)
-        if (ht_found(c, ids[i]))
+        if (ht_found(c, ids[i]) && ht_found(c, ids[i])->confidence > HT_POSSIBLE)
             return true;
     return false;
 }

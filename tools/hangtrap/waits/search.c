@@ -180,7 +180,8 @@ static struct ht_path trace_back(const struct step *steps, int start)
     return path;
 }
 
-struct ht_path ht_shortest_cycle(const struct ht_graph *graph, int start, ht_edge_filter *filter)
+struct ht_path ht_shortest_cycle(const struct ht_graph *graph, int start, const struct ht_edge *first,
+                                 ht_edge_filter *filter)
 {
     struct step *steps = HT_NEW(struct step, graph->vertices.count);
     int *queue = HT_NEW(int, graph->vertices.count + 1);
@@ -195,6 +196,8 @@ struct ht_path ht_shortest_cycle(const struct ht_graph *graph, int start, ht_edg
         for (size_t i = 0; i < vertex->edges.count; i++) {
             const struct ht_edge *edge = &vertex->edges.items[i];
             if (steps[edge->to].edge || !filter(graph, v, edge) || (own_wildcard && edge->to == start))
+                continue;
+            if (first && v == start && edge != first)
                 continue;
             steps[edge->to] = (struct step){v, edge};
             if (edge->to == start)

@@ -16,12 +16,13 @@ typedef bool ht_edge_filter(const struct ht_graph *graph, int from, const struct
 /* Returns, for each vertex, the number of its strongly connected component. */
 int *ht_components(const struct ht_graph *graph, ht_edge_filter *filter);
 
-/* Returns a shortest cycle through a vertex, as the edges to take from it; none if there is no such cycle.
- * A rank that waits for any member of its communicator does not wait for itself. */
+/* Returns a shortest cycle through a vertex, as the edges to take from it; none if there is no such cycle. It
+ * starts with `first`, unless that is NULL. A rank that waits for any member does not wait for itself. */
 struct ht_path {
     const struct ht_edge **items;
     size_t count, capacity;
 };
-struct ht_path ht_shortest_cycle(const struct ht_graph *graph, int start, ht_edge_filter *filter);
+struct ht_path ht_shortest_cycle(const struct ht_graph *graph, int start, const struct ht_edge *first,
+                                 ht_edge_filter *filter);
 
 #endif
