@@ -7,7 +7,9 @@ FUZZ_FLAGS   = -g -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fn
 FUZZ_OBJ    := $(patsubst %,$(BUILD)/fuzz/%.o,$(COMMON_SRC) $(filter-out %/main.c,$(TOOL_SRC)))
 FUZZERS     := $(BUILD)/fuzz/logs $(BUILD)/fuzz/settings
 
-.PHONY: bench-report fuzz fuzzers
+.PHONY: bench bench-report fuzz fuzzers
+
+bench: bench-report
 
 bench-report: all
 	BUILD='$(BUILD)' PYTHONPATH=test $(PYTHON) test/bench/report.py

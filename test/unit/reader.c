@@ -32,6 +32,17 @@ START_TEST(wrong_kinds_read_as_missing)
 }
 END_TEST
 
+START_TEST(deferred_arrays_read_like_any_other)
+{
+    const struct ht_value *record =
+        parse("[{\"recent\":[{\"name\":\"a]\"}],\"n\":0},{\"recent\":[]},{\"recent\":[\"\\\"]\"]}]");
+    ck_assert_str_eq(ht_string(ht_at(ht_get(ht_at(record, 0), "recent"), 0), "name"), "a]");
+    ck_assert_str_eq(ht_show(record), "[recent=[[name=a]]] n=0], [recent=[]], [recent=[\"]]]");
+    ck_assert_ptr_null(parse("{\"recent\":[{\"name\":\"a"));
+    ck_assert_ptr_null(ht_get(parse("{\"recent\":[1 2]}"), "recent"));
+}
+END_TEST
+
 START_TEST(nesting_stops_exactly_at_the_limit)
 {
     char text[2 * HT_NESTING_LIMIT + 3] = "";
@@ -120,6 +131,7 @@ START_TEST(only_harmless_characters_pass)
 }
 END_TEST
 
-UNIT_MAIN(wrong_kinds_read_as_missing, nesting_stops_exactly_at_the_limit, threads_store_equal_values_once,
+UNIT_MAIN(deferred_arrays_read_like_any_other, wrong_kinds_read_as_missing,
+          nesting_stops_exactly_at_the_limit, threads_store_equal_values_once,
           a_record_larger_than_the_scratch_space_is_whole, ranks_stay_sorted_and_their_text_short,
           quantities_round_into_the_next_unit, only_harmless_characters_pass)

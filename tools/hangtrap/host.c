@@ -88,6 +88,7 @@ static void take_event(struct ht_host_log *log, const struct ht_value *record)
     *event =
         (struct ht_event){type, record, ht_number(record, "t", 0), ht_number(record, "mono", 0), process};
     HT_PUSH(process->events, event);
+    process->types |= HT_TYPE_BIT(type);
     HT_PUSH(log->host->events, event);
     for (size_t i = 0; i < HT_COUNT(firsts); i++)
         if (!*firsts[i].place && strcmp(type, firsts[i].type) == 0)

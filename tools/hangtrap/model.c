@@ -1,7 +1,5 @@
 #include "tools/hangtrap/model.h"
 
-#include <string.h>
-
 const struct ht_events *ht_events_of(const struct ht_job *job, const char *type)
 {
     static const struct ht_events none;
@@ -11,8 +9,9 @@ const struct ht_events *ht_events_of(const struct ht_job *job, const char *type)
 
 const struct ht_event *ht_last_event(const struct ht_proc *process, const char *type)
 {
-    for (size_t i = process ? process->events.count : 0; i > 0; i--)
-        if (strcmp(process->events.items[i - 1]->type, type) == 0)
+    type = ht_intern_string(type);
+    for (size_t i = process && (process->types & HT_TYPE_BIT(type)) ? process->events.count : 0; i > 0; i--)
+        if (process->events.items[i - 1]->type == type)
             return process->events.items[i - 1];
     return NULL;
 }

@@ -36,9 +36,12 @@ struct ht_snapshot {
     HT_LIST(struct ht_thread) threads;
 };
 
+#define HT_TYPE_BIT(type) (UINT64_C(1) << (ht_hash_string(HT_HASH_SEED, type) % 64))
+
 struct ht_proc {
     int pid, rank;
     bool forked;
+    uint64_t types; /* HT_TYPE_BIT of its events, which spares most searches for one that it lacks */
     struct ht_host *host;
     struct ht_events events;                 /* all of its own, oldest first */
     HT_LIST(struct ht_snapshot *) snapshots; /* oldest first */

@@ -6,6 +6,10 @@
 #include <string.h>
 
 #define SCRATCH_SIZE ((size_t)256 << 10)
+#define DEFERRED_KEY "recent"
+#define DEFERRED_START "\"" DEFERRED_KEY "\":["
+#define DEFERRED_MAX 64
+#define DEFERRED_DEPTH 8
 #define STRINGIFY(x) #x
 #define TOO_DEEP(limit) "nested more than " STRINGIFY(limit) " deep"
 
@@ -15,6 +19,13 @@ static __thread struct {
     size_t used;
     bool active, spilled;
 } scratch;
+
+/* Threads' recent calls are nearly half of a large log, and a report looks at those of a few ranks. So they
+ * are lifted out of the line, leaving their index here, and kept as text until they are asked for. */
+static __thread struct {
+    const char *texts[DEFERRED_MAX];
+    size_t count;
+} deferred;
 
 static void *scratch_alloc(size_t size)
 {
@@ -39,6 +50,44 @@ __attribute__((constructor)) static void set_up_jansson(void)
 {
     json_set_alloc_funcs(scratch_alloc, scratch_free);
     json_object_seed(0); /* before there are threads to race for it */
+}
+
+/* Returns the end of the array that starts at `at`, or NULL if it is odd in any way, and so Jansson's to
+ * judge. */
+static const char *end_of_array(const char *at, const char *end)
+{
+    bool quoted = false;
+    for (int depth = 0; at < end && *at >= ' ' && *at != '\\' && depth <= DEFERRED_DEPTH; at++) {
+        quoted ^= *at == '"';
+        depth += quoted ? 0 : (*at == '[' || *at == '{') - (*at == ']' || *at == '}');
+        if (depth == 0)
+            return at + 1;
+    }
+    return NULL;
+}
+
+/* Copies a line to `rest`, less the deferred arrays. An index is no longer than the "[]" that it replaces. */
+static void defer_arrays(const char *text, const char *end, struct ht_text *rest)
+{
+    for (deferred.count = 0; deferred.count < DEFERRED_MAX;) {
+        const char *key = memmem(text, (size_t)(end - text), DEFERRED_START, strlen(DEFERRED_START));
+        const char *array = key ? key + strlen(DEFERRED_START) - 1 : NULL;
+        const char *after = array ? end_of_array(array, end) : NULL;
+        if (!after)
+            break;
+        ht_text_bytes(rest, text, (size_t)(array - text));
+        ht_text_int(rest, (int64_t)deferred.count);
+        deferred.texts[deferred.count++] = ht_intern(array, (size_t)(after - array));
+        text = after;
+    }
+    ht_text_bytes(rest, text, (size_t)(end - text));
+}
+
+static void restore_deferred(const char *key, struct ht_value *value)
+{
+    if (value->kind == HT_INTEGER && (uint64_t)value->integer < deferred.count &&
+        strcmp(key, DEFERRED_KEY) == 0)
+        *value = (struct ht_value){HT_UNPARSED, .string = deferred.texts[value->integer]};
 }
 
 static bool convert(json_t *json, struct ht_value *value, int depth);
@@ -70,6 +119,8 @@ static bool convert_object(json_t *json, struct ht_value *value, int depth)
     for (size_t i = 0; good && i < count; i++, member = json_object_iter_next(json, member)) {
         keys[i] = ht_intern_string(json_object_iter_key(member));
         good = convert(json_object_iter_value(member), &object->values[i], depth + 1);
+        if (good)
+            restore_deferred(keys[i], &object->values[i]);
     }
     if (good) {
         object->keys = ht_intern(keys, count * sizeof *keys);
@@ -119,10 +170,14 @@ const struct ht_value *ht_parse(const char *text, size_t length, const char **er
     scratch.used = 0;
     scratch.spilled = false;
     scratch.active = true;
-    json_t *json = json_loadb(text, length, JSON_ALLOW_NUL | JSON_DECODE_ANY, &failure);
+    char *copy = scratch_alloc(length + 1);
+    struct ht_text rest = ht_text_in(copy ? copy : ht_alloc(length + 1, 1), length + 1);
+    defer_arrays(text, text + length, &rest);
+    json_t *json = json_loadb(rest.data, rest.length, JSON_ALLOW_NUL | JSON_DECODE_ANY, &failure);
     bool good = json && convert(json, &value, 0);
     if (scratch.spilled)
         json_decref(json);
+    scratch_free(copy);
     scratch.active = false;
     if (good)
         return memcpy(HT_NEW(struct ht_value, 1), &value, sizeof value);

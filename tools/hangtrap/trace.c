@@ -179,8 +179,11 @@ const struct ht_frame *ht_place_of(const struct ht_job *job, const struct ht_val
     const struct ht_frame *caller = ht_frame_of(job, call, "at");
     if (caller && caller->user && caller->file)
         return caller;
-    const struct ht_frame *user = ht_user_frame(ht_trace_of(job, record));
-    return user ? user : caller;
+    const struct ht_trace *trace = ht_trace_of(job, record);
+    const struct ht_frame *user = ht_user_frame(trace);
+    if (user || caller)
+        return user ? user : caller;
+    return trace->count && !call ? trace->items : NULL;
 }
 
 const char *ht_where(const struct ht_job *job, const struct ht_value *record)

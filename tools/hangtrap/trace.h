@@ -48,7 +48,8 @@ const char *ht_frame_line(const struct ht_frame *frame);
 /* "step at solver.c:204", else "step in app", else "app+0x11a9". */
 const char *ht_frame_text(const struct ht_frame *frame);
 
-/* Returns the user's innermost frame of a thread, fault or failure, or the caller of a call; or NULL. */
+/* Returns the user's innermost frame of a thread, fault or failure, or the caller of a call. Where there is
+ * neither, as under an interpreter, the innermost frame; or NULL. */
 const struct ht_frame *ht_place_of(const struct ht_job *job, const struct ht_value *record);
 
 /* Returns ht_frame_text of that. */

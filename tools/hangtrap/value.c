@@ -12,6 +12,12 @@ static const struct ht_value *of_kind(const struct ht_value *object, const char 
     return value && value->kind == kind ? value : NULL;
 }
 
+static const struct ht_value *parsed(const struct ht_value *value)
+{
+    const char *error;
+    return value->kind == HT_UNPARSED ? ht_parse(value->string, strlen(value->string), &error) : value;
+}
+
 const struct ht_value *ht_get(const struct ht_value *object, const char *key)
 {
     if (!object || !key)
@@ -19,7 +25,7 @@ const struct ht_value *ht_get(const struct ht_value *object, const char *key)
     for (size_t i = 0; object->kind == HT_OBJECT && i < object->count; i++) {
         const char *own = object->object->keys[i];
         if (own[0] == key[0] && strcmp(own, key) == 0)
-            return object->object->values[i].kind == HT_NULL ? NULL : &object->object->values[i];
+            return object->object->values[i].kind == HT_NULL ? NULL : parsed(&object->object->values[i]);
     }
     return NULL;
 }
@@ -76,7 +82,7 @@ const struct ht_value *ht_at(const struct ht_value *value, size_t index)
 {
     if (!value || index >= value->count)
         return NULL;
-    return value->kind == HT_ARRAY ? &value->elements[index] : &value->object->values[index];
+    return value->kind == HT_ARRAY ? &value->elements[index] : parsed(&value->object->values[index]);
 }
 
 const char *ht_key_at(const struct ht_value *object, size_t index)
@@ -96,6 +102,8 @@ bool ht_equal(const struct ht_value *a, const struct ht_value *b)
 
 static void show(FILE *out, const struct ht_value *value, bool nested)
 {
+    if (!value)
+        return;
     bool object = value->kind == HT_OBJECT;
     if (value->kind == HT_BOOLEAN)
         fputs(value->integer ? "yes" : "no", out);
@@ -122,7 +130,6 @@ const char *ht_show(const struct ht_value *value)
 {
     struct ht_writer writer;
     FILE *out = ht_writer_open(&writer);
-    if (value)
-        show(out, value, false);
+    show(out, value, false);
     return ht_writer_close(&writer);
 }

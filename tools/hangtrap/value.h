@@ -7,7 +7,7 @@
 
 #include "tools/hangtrap/pool.h"
 
-enum ht_kind { HT_NULL, HT_BOOLEAN, HT_INTEGER, HT_REAL, HT_STRING, HT_ARRAY, HT_OBJECT };
+enum ht_kind { HT_NULL, HT_BOOLEAN, HT_INTEGER, HT_REAL, HT_STRING, HT_ARRAY, HT_OBJECT, HT_UNPARSED };
 
 struct ht_value {
     enum ht_kind kind;
@@ -15,7 +15,7 @@ struct ht_value {
     union {
         int64_t integer; /* and booleans */
         double real;
-        const char *string;
+        const char *string; /* and the text of what is unparsed, which no function here returns */
         const struct ht_value *elements;
         const struct ht_members_by_key *object;
     };
@@ -27,7 +27,7 @@ struct ht_members_by_key {
     struct ht_value values[];
 };
 
-/* Returns a member, or NULL if there is none or it is null. */
+/* Returns a member, or NULL if there is none or it is null. A thread's "recent" is parsed at each asking. */
 const struct ht_value *ht_get(const struct ht_value *object, const char *key);
 
 /* Returns an interned string, so that equal ones are one pointer; "" if there is none. */

@@ -2,7 +2,7 @@
 #include "tools/hangtrap/escape.h"
 #include "tools/hangtrap/formats/sketch.h"
 
-enum { CHARACTER = 8, TEXT_WIDTH = 64, BOX_HEIGHT = 46, ROW_HEIGHT = 104, GAP = 28, SIDE = 170 };
+enum { CHARACTER = 8, TEXT_WIDTH = 64, BOX_HEIGHT = 46, ROW_HEIGHT = 104, GAP = 28, SIDE = 180 };
 
 struct layout {
     const struct ht_sketch *sketch;
@@ -72,23 +72,26 @@ static void lay_out(struct layout *layout)
     }
 }
 
-/* An arrow that does not lead to the next row goes round the side, where it crosses no box between. */
+/* An arrow that does not lead to the next row goes round the side, left if down and right if up, where it
+ * crosses no box between. */
 static void draw_arrow(FILE *out, const struct position *from, const struct position *to,
                        const struct ht_arrow *arrow)
 {
     bool down = to->y == from->y + ROW_HEIGHT;
-    int x1 = from->x + (down ? 0 : from->width / 2);
+    int side = to->y > from->y ? -1 : 1;
+    int x1 = from->x + (down ? 0 : side * from->width / 2);
     int y1 = from->y + (down ? BOX_HEIGHT : BOX_HEIGHT / 2 + 10 * (from == to));
-    int x2 = to->x + (down ? (from->x - to->x) / 8 : to->width / 2);
+    int x2 = to->x + (down ? (from->x - to->x) / 8 : side * to->width / 2);
     int y2 = to->y + (down ? 0 : BOX_HEIGHT / 2 - 10 * (from == to));
-    int out_x = (x1 > x2 ? x1 : x2) + 60;
+    int out_x = (side * x1 > side * x2 ? x1 : x2) + side * 70;
 
     fprintf(out, "<path class=\"%s\" d=\"M%d %d", arrow->needed ? "arrow" : "arrow any", x1, y1);
     if (down)
         fprintf(out, "L%d %d\"/>", x2, y2);
     else
         fprintf(out, "C%d %d %d %d %d %d\"/>", out_x, y1, out_x, y2, x2, y2);
-    fprintf(out, "<text class=\"via\" x=\"%d\" y=\"%d\">%s</text>\n", down ? (x1 + x2) / 2 + 8 : out_x - 8,
+    fprintf(out, "<text class=\"via\" text-anchor=\"%s\" x=\"%d\" y=\"%d\">%s</text>\n",
+            down || side > 0 ? "start" : "end", down ? (x1 + x2) / 2 + 8 : out_x - side * 8,
             (y1 + y2) / 2 + 4, ht_escape_html(arrow->label));
 }
 
@@ -108,10 +111,10 @@ void ht_write_svg(FILE *out, const struct ht_sketch *sketch)
     struct layout layout = {.sketch = sketch};
     lay_out(&layout);
 
-    int width = layout.width + GAP + SIDE;
+    int width = layout.width + 2 * SIDE;
     int height = layout.height - ROW_HEIGHT + BOX_HEIGHT + GAP;
     fprintf(out, "<svg role=\"img\" aria-label=\"Wait-for graph\" width=\"%d\" viewBox=\"%d 0 %d %d\">\n",
-            width, -(layout.width + GAP) / 2, width, height);
+            width, -width / 2, width, height);
     fputs("<marker id=\"tip\" viewBox=\"0 0 10 10\" refX=\"10\" refY=\"5\" markerWidth=\"7\" "
           "markerHeight=\"7\" orient=\"auto\"><path d=\"M0 0L10 5L0 10z\"/></marker>\n",
           out);
