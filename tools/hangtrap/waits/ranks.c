@@ -72,10 +72,9 @@ bool ht_computes(const struct ht_value *thread)
 
 static bool lately_completed_mpi(const struct ht_snapshot *snapshot, const struct ht_thread *thread)
 {
-    const struct ht_value *recent = ht_get(thread->record, "recent");
-
     if (ht_number(snapshot->event->record, "quiet", LONG_WAIT) >= LONG_WAIT || !thread->moved)
         return false;
+    const struct ht_value *recent = ht_get(thread->record, "recent");
     for (size_t i = 0; i < ht_length(recent); i++)
         if (ht_is(ht_at(recent, i), "class", "mpi"))
             return true;
