@@ -4,6 +4,8 @@
 
 #include <inttypes.h>
 
+#define STATE_LAG 3.0
+
 static const char *ending_of(const struct ht_proc *process)
 {
     const struct ht_value *exit = process->exit ? process->exit->record : NULL;
@@ -19,12 +21,13 @@ static const char *ending_of(const struct ht_proc *process)
     return NULL;
 }
 
-/* A neighbour's word is newer than the state file if it came after the last heartbeat. */
+/* A neighbour's word holds until a heartbeat well after it, since the state file is slower to notice a stop.
+ */
 static const struct ht_value *latest_state(const struct ht_proc *process)
 {
     const struct ht_events *seen = &process->sightings;
     const struct ht_event *last = seen->count ? seen->items[seen->count - 1] : NULL;
-    if (last && (!process->state || last->mono > ht_number(process->host->state, "mono", 0)))
+    if (last && (!process->state || last->mono + STATE_LAG > ht_number(process->host->state, "mono", 0)))
         return ht_get(last->record, "process");
     return process->state;
 }
