@@ -9,13 +9,21 @@
 #include <errno.h>
 #include <string.h>
 
-#define SLICE_MS 250
-#define MAX_REOPENS 3 /* in one wait */
-#define MAX_MOVES 2   /* to another lane, in one wait */
+#define UNAIDED_MS 5000 /* beyond twice its patience, a waiter stops relying on the watchdog */
+#define MAX_REOPENS 3   /* in one wait */
+#define MAX_MOVES 2     /* to another lane with no turn taken, in one wait */
 
 enum { NOT_OPEN = 0, UNUSABLE = -1 }; /* else the set's id + 1 */
 static int sets[HT_GATE_COUNT];
 static unsigned lanes[HT_GATE_COUNT]; /* where the last turn was taken */
+
+static uint32_t waiting[HT_GATE_COUNT]; /* threads; too many if one left by longjmp */
+
+/* What the watchdog last saw of a semaphore that is waited for, and since when. */
+static struct vigil {
+    struct ht_semaphore_view view;
+    int64_t since; /* or 0 */
+} vigils[HT_GATE_COUNT];
 
 /* One word, so that a thread and the watchdog cannot both give the same turn back. 0 is no turn. */
 union turn {
@@ -101,44 +109,69 @@ static void log_overdue(enum ht_gate gate, int holder, int64_t waited_ms)
     ht_log_event(&json);
 }
 
-static int64_t patience_ms(void)
+int64_t ht_gate_patience_ms(void)
 {
     int64_t half = ht_shortest_timeout(&ht_settings) / 2;
     return half && half < ht_settings.lock_wait ? half : ht_settings.lock_wait;
 }
 
-/* Queues for a turn; the result is 0 to go ahead without one. Only time behind one holder counts, and of that
- * at most a slice for each wait, so that a job that was suspended does not find its patience gone. */
+static bool stands_still(const struct ht_semaphore_view *before, const struct ht_semaphore_view *after)
+{
+    return before->turns == after->turns && before->lane == after->lane;
+}
+
+static void leave_behind(enum ht_gate gate, int set, const struct ht_semaphore_view *view, int64_t waited_ms)
+{
+    /* Logged first: whoever finds the next lane open may overlap with the holder at once. */
+    log_overdue(gate, view->holder, waited_ms);
+    HT_ADD(ht_process->gates[gate].bypassed, ht_semaphore_leave_behind(set - 1, view->lane));
+}
+
+void ht_gates_watch(int64_t now)
+{
+    for (int gate = 0; gate < HT_GATE_COUNT; gate++) {
+        struct vigil *vigil = &vigils[gate];
+        int set = HT_LOAD(sets[gate]);
+        if (set <= 0 || !HT_LOAD(waiting[gate])) {
+            vigil->since = 0;
+            continue;
+        }
+        struct ht_semaphore_view view = ht_semaphore_look(set - 1);
+        if (!vigil->since || !stands_still(&vigil->view, &view) ||
+            !ht_semaphore_has_waiters(set - 1, view.lane))
+            *vigil = (struct vigil){view, now};
+        else if (now - vigil->since >= ht_gate_patience_ms())
+            leave_behind(gate, set, &view, now - vigil->since);
+    }
+}
+
+/* Queues for a turn; the result is 0 to go ahead without one. The watchdog times the holder, because a waiter
+ * that woke to do so would lose its place in the kernel's queue. */
 static union turn queue(enum ht_gate gate)
 {
-    int64_t patience = patience_ms(), behind_us = 0;
-    int64_t slice = patience / 4 < SLICE_MS ? patience / 4 + 1 : SLICE_MS;
+    int64_t unaided = 2 * ht_gate_patience_ms() + UNAIDED_MS, behind_ms = 0;
     struct ht_semaphore_view last = {.turns = -1};
     int reopens = 0, moves = 0;
 
     for (int set; (set = open_set(gate)) != UNUSABLE && moves <= MAX_MOVES;) {
         struct ht_semaphore_view view = ht_semaphore_look(set - 1);
-        if (view.turns != last.turns || view.lane != last.lane)
-            behind_us = 0;
+        moves += view.turns == last.turns && view.lane != last.lane;
+        if (!stands_still(&last, &view))
+            behind_ms = 0;
+        else if (behind_ms >= unaided)
+            leave_behind(gate, set, &view, behind_ms);
         last = view;
-        if (behind_us >= patience * 1000) {
-            /* Logged first: whoever finds the next lane open may overlap with the holder at once. */
-            log_overdue(gate, view.holder, behind_us / 1000);
-            HT_ADD(ht_process->gates[gate].bypassed, ht_semaphore_leave_behind(set - 1, view.lane));
-            behind_us = 0;
-            moves++;
-            continue;
-        }
-        int64_t start = ht_now_us();
-        enum ht_take result = ht_semaphore_take(set - 1, view.lane, slice);
+
+        int64_t start = ht_now_ms();
+        enum ht_take result = ht_semaphore_take(set - 1, view.lane, unaided);
         if (result == HT_TAKE_DONE)
             return (union turn){.set = set, .lane = (uint16_t)view.lane};
         if (result == HT_TAKE_LOST && (errno == EIDRM || errno == EINVAL) && reopens++ < MAX_REOPENS)
             HT_CAS(sets[gate], set, NOT_OPEN);
         else if (result == HT_TAKE_LOST)
             give_up(gate, set);
-        int64_t waited = ht_now_us() - start;
-        behind_us += waited < slice * 1000 ? waited : slice * 1000;
+        else if (errno == EAGAIN) /* a suspension ends in EINTR, and does not count */
+            behind_ms += ht_now_ms() - start;
     }
     return (union turn){.word = 0};
 }
@@ -149,7 +182,9 @@ static union turn queue_and_count(struct ht_slot *slot, enum ht_gate gate)
     int64_t start = ht_now_us();
 
     HT_STORE(slot->queued, 1);
+    HT_ADD(waiting[gate], 1);
     union turn turn = queue(gate);
+    HT_ADD(waiting[gate], -1U);
     HT_STORE(slot->queued, 0);
 
     uint64_t waited = (uint64_t)(ht_now_us() - start);
@@ -193,6 +228,8 @@ void ht_gates_close(void)
 void ht_gates_forget(void)
 {
     memset(sets, 0, sizeof sets);
+    memset(waiting, 0, sizeof waiting);
+    memset(vigils, 0, sizeof vigils);
     memset(turns, 0, sizeof turns);
     unwatched_turn.word = 0;
 }

@@ -3,10 +3,13 @@
 #include "shim/gate.h"
 #include "shim/log.h"
 #include "shim/log/console.h"
+#include "shim/log/writer.h"
 #include "shim/process.h"
+#include "shim/program_threads.h"
 #include "shim/real.h"
 #include "shim/signal/dispositions.h"
 #include "shim/signal/faults.h"
+#include "shim/signal/termination.h"
 #include "shim/system.h"
 #include "shim/threads.h"
 
@@ -18,7 +21,7 @@
 #include <unistd.h>
 
 static struct {
-    void (*_exit)(int);
+    void (*_exit)(int), (*quick_exit)(int);
     int (*execve)(const char *, char *const[], char *const[]);
     int (*execvpe)(const char *, char *const[], char *const[]);
     int (*fexecve)(int, char *const[], char *const[]);
@@ -30,6 +33,7 @@ static void bind(void)
     if (real.fexecve)
         return;
     real._exit = ht_real_find("_exit", NULL, NULL);
+    real.quick_exit = ht_real_find("quick_exit", NULL, NULL);
     real.execve = ht_real_find("execve", NULL, NULL);
     real.execvpe = ht_real_find("execvpe", NULL, NULL);
     real.fexecve = ht_real_find("fexecve", NULL, NULL);
@@ -46,15 +50,24 @@ static void before_exit(int code, void *context __attribute__((unused)))
     errno = saved;
 }
 
+static int quick_code;
+
+static void before_quick_exit(void)
+{
+    before_exit(quick_code, NULL);
+}
+
 static void in_forked_child(void)
 {
     int saved = errno;
 
     ht_dispositions_claim();
+    ht_termination_forget();
     ht_faults_forget();
     ht_gates_forget();
     ht_slots_forget();
     ht_threads_forget();
+    ht_thread_adopt();
     ht_process_forget();
     errno = saved;
 }
@@ -72,12 +85,13 @@ static __attribute__((constructor)) void begin(int argc, char **argv)
         ht_identity_begin();
         ht_console_remember();
         ht_dispositions_claim();
-        ht_threads_install(faults);
+        ht_program_threads_install(faults);
         if (faults)
             ht_faults_install();
         pthread_atfork(NULL, NULL, in_forked_child);
         /* Registered this early it runs last, after the program's own exit handlers and all destructors. */
         on_exit(before_exit, NULL);
+        at_quick_exit(before_quick_exit);
     }
     errno = saved;
 }
@@ -89,11 +103,12 @@ HT_EXPORT const char *__asan_default_options(void)
     return "verify_asan_link_order=0";
 }
 
-/* ThreadSanitizer sees the shim's calls of libc but not its atomics, and so would report races. */
+/* ThreadSanitizer sees the shim's calls of libc but not its atomics, nor that its threads have descriptors of
+ * their own, and so would report races. */
 HT_EXPORT const char *__tsan_default_suppressions(void);
 HT_EXPORT const char *__tsan_default_suppressions(void)
 {
-    return "called_from_lib:libhangtrap.so\n";
+    return "called_from_lib:libhangtrap.so\nrace:libunwind-*.so\n";
 }
 
 HT_EXPORT void _exit(int code)
@@ -110,20 +125,30 @@ HT_EXPORT void _Exit(int code)
     _exit(code);
 }
 
+HT_EXPORT void quick_exit(int code)
+{
+    bind();
+    quick_code = code;
+    real.quick_exit(code);
+    _exit(code);
+}
+
 /* To its neighbours, a process that has become another program would look dead. */
 static void before_exec(void)
 {
     bind();
     if (!ht_process_is_watched())
         return;
-    ht_log_flush();
+    ht_process_await_doom(); /* an exec would end the thread that is delivering a fatal signal */
     HT_CAS(ht_process->status, HT_STATUS_RUNNING, HT_STATUS_REPLACED);
+    ht_writer_want_state(false);
+    ht_log_flush();
 }
 
 static int after_exec(int result)
 {
-    if (ht_process_is_watched())
-        HT_CAS(ht_process->status, HT_STATUS_REPLACED, HT_STATUS_RUNNING);
+    if (ht_process_is_watched() && HT_CAS(ht_process->status, HT_STATUS_REPLACED, HT_STATUS_RUNNING))
+        ht_writer_want_state(false);
     return result;
 }
 

@@ -9,6 +9,7 @@
 #include "shim/node/neighbours.h"
 #include "shim/node/table.h"
 #include "shim/signal/dispositions.h"
+#include "shim/signal/faults.h"
 #include "shim/signal/termination.h"
 #include "shim/system.h"
 #include "shim/threads.h"
@@ -142,6 +143,7 @@ static bool start(void)
 {
     if (!join())
         return false;
+    ht_faults_guard_table();
     ht_unwind_load();
     if (!ht_threads_start()) {
         ht_say("cannot start the watchdog: %s; this process is not watched", ht_errno_name(errno));
@@ -239,7 +241,7 @@ void ht_process_leave(void)
         return;
     ht_gates_close();
     if (ht_table_leave()) {
-        ht_writer_want_final_state();
+        ht_writer_want_state(true);
         ht_log_flush();
     }
 }

@@ -234,7 +234,7 @@ static bool settle(struct ht_registration *pin, int error, uintptr_t key)
 
 bool ht_register_again(struct ht_registration *pin, int error, uintptr_t key)
 {
-    if (!pin->scope.slot)
+    if (!pin->scope.slot || !ht_node) /* no table: this is a child, forked inside the call */
         return false;
 
     int saved = errno;

@@ -3,8 +3,8 @@
 #include "shim/gate.h"
 #include "shim/log.h"
 #include "shim/process.h"
+#include "shim/program_threads.h"
 #include "shim/system.h"
-#include "shim/threads.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -5,8 +5,7 @@
 #include "shim/log/writer.h"
 #include "shim/peek.h"
 #include "shim/process.h"
-#include "shim/real.h"
-#include "shim/signal/altstack.h"
+#include "shim/program_threads.h"
 #include "shim/slot.h"
 #include "shim/system.h"
 #include "shim/watch/watchdog.h"
@@ -16,8 +15,10 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <time.h>
+#include <unistd.h>
 
 #define STACK_BYTES ((size_t)512 * 1024)
 #define PREFAULTED_BYTES (48 * 1024)
@@ -34,27 +35,23 @@ static struct own_thread {
 };
 static uint32_t ready;
 
-static int (*real_create)(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
-static pthread_key_t ending;
-static bool has_key, installed, with_alternate_stacks;
-static uint32_t program_threads;
-static __thread bool counted;
+/* See await_last_thread. */
+#define HEIR_LOOKS_MS 100
+static struct {
+    bool main_is_gone;
+    uint32_t started, departures;
+    int tid;
+    sigset_t mask;
+} heir;
 
 bool ht_thread_is_ours(int tid)
 {
-    return tid == own[0].tid || tid == own[1].tid;
+    return tid == own[0].tid || tid == own[1].tid || tid == heir.tid;
 }
 
 int ht_writer_tid(void)
 {
     return own[0].tid;
-}
-
-static int create(pthread_t *thread, const pthread_attr_t *attributes, void *(*body)(void *), void *argument)
-{
-    if (!real_create)
-        real_create = ht_real_find("pthread_create", NULL, NULL);
-    return real_create ? real_create(thread, attributes, body, argument) : EAGAIN;
 }
 
 static __attribute__((noinline)) void prefault_stack(void)
@@ -88,18 +85,64 @@ static int add_tls(struct dl_phdr_info *module, size_t size __attribute__((unuse
     return 0;
 }
 
-static bool stop_own(size_t count)
+static void stop_own(size_t count)
 {
     struct timespec limit;
-    bool joined = true;
 
     clock_gettime(CLOCK_REALTIME, &limit);
     limit.tv_sec += 2;
     while (count-- > 0) {
         own[count].stop();
-        joined &= pthread_timedjoin_np(own[count].handle, NULL, &limit) == 0;
+        pthread_timedjoin_np(own[count].handle, NULL, &limit);
     }
-    return joined;
+}
+
+static bool is_not_the_programs(const char *name, void *found)
+{
+    int tid = (int)strtol(name, NULL, 10);
+    struct ht_task task;
+
+    if (tid == ht_identity.pid)
+        *(bool *)found = ht_task_read(tid, tid, &task) && task.state != 'Z';
+    else
+        *(bool *)found = !ht_thread_is_ours(tid) &&
+                         !(ht_task_read(ht_identity.pid, tid, &task) && strncmp(task.name, "iou-", 4) == 0);
+    return !*(bool *)found;
+}
+
+static bool program_has_threads(void)
+{
+    bool found = true; /* if /proc does not say */
+    ht_each_entry("/proc/self/task", is_not_the_programs, &found);
+    return found;
+}
+
+/* A process whose main thread left by pthread_exit ends with its last thread, which ours would prevent. They
+ * cannot call exit for it, lacking the descriptors that it flushes; so a third, which shares those, does. */
+static void *await_last_thread(void *unused)
+{
+    HT_STORE(heir.tid, ht_gettid());
+    /* Twice, since a listing can miss a thread that is born while its parent ends. */
+    for (uint32_t seen = HT_LOAD(heir.departures), quiet = 0; quiet < 2; seen = HT_LOAD(heir.departures)) {
+        quiet = program_has_threads() ? 0 : quiet + 1;
+        ht_futex_wait(&heir.departures, seen, quiet ? 1 : HEIR_LOOKS_MS);
+    }
+    pthread_sigmask(SIG_SETMASK, &heir.mask, NULL);
+    exit(0);
+    return unused;
+}
+
+static void start_heir(void)
+{
+    pthread_t thread;
+    sigset_t all;
+
+    if (!HT_CAS(heir.started, 0, 1))
+        return;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &heir.mask);
+    ht_real_pthread_create(&thread, NULL, await_last_thread, NULL);
+    pthread_sigmask(SIG_SETMASK, &heir.mask, NULL);
 }
 
 bool ht_threads_start(void)
@@ -113,133 +156,37 @@ bool ht_threads_start(void)
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, stack);
     sigfillset(&all);
+    sigdelset(&all, SIGBUS); /* which a truncated table raises, and which kills if it is blocked */
     pthread_sigmask(SIG_SETMASK, &all, &mask);
     ready = 0;
     while (started < HT_COUNT(own) &&
-           !(error = create(&own[started].handle, &attributes, run_own, &own[started])))
+           !(error = ht_real_pthread_create(&own[started].handle, &attributes, run_own, &own[started])))
         started++;
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
     pthread_attr_destroy(&attributes);
     ht_await(&ready, (uint32_t)started, READY_MS);
     if (error)
         stop_own(started);
+    else if (__atomic_load_n(&heir.main_is_gone, __ATOMIC_SEQ_CST))
+        start_heir();
     errno = error;
     return !error;
 }
 
-/* A process whose main thread left by pthread_exit ends with its last thread, which ours must not prevent. */
-static void on_thread_end(void *value __attribute__((unused)))
+void ht_threads_note_departure(void)
 {
-    int saved = errno, cancellation;
-
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
-    ht_slot_release();
-    ht_altstack_take_back();
-    if (counted && HT_ADD(program_threads, -1U) == 0 && ht_process_is_watched()) {
-        ht_process_end(0, 0);
-        if (!stop_own(HT_COUNT(own)))
-            exit(0);
+    if (HT_LOAD(heir.started)) {
+        ht_futex_ring(&heir.departures);
+    } else if (ht_gettid() == ht_identity.pid) {
+        __atomic_store_n(&heir.main_is_gone, true, __ATOMIC_SEQ_CST);
+        if (__atomic_load_n(&ready, __ATOMIC_SEQ_CST))
+            start_heir();
     }
-    counted = false;
-    pthread_setcancelstate(cancellation, NULL);
-    errno = saved;
-}
-
-void ht_thread_adopt(void)
-{
-    if (!has_key) /* by the constructor, or by an earlier one's watched call: there is one thread */
-        has_key = pthread_key_create(&ending, on_thread_end) == 0;
-    if (has_key)
-        pthread_setspecific(ending, &ending);
-}
-
-void ht_threads_install(bool alternate_stacks)
-{
-    real_create = ht_real_find("pthread_create", NULL, NULL);
-    with_alternate_stacks = alternate_stacks;
-    program_threads = 1;
-    counted = true;
-    ht_thread_adopt();
-    if (alternate_stacks)
-        ht_altstack_give((uintptr_t)__builtin_frame_address(0), 0);
-    installed = has_key;
 }
 
 void ht_threads_forget(void)
 {
     own[0].tid = own[1].tid = 0;
-    program_threads = 1;
-    counted = true;
-    ht_thread_adopt();
-}
-
-/* What a new thread is to run. From a pool, since a thread's first free makes malloc give it an arena. */
-static struct birth {
-    void *(*body)(void *);
-    void *argument;
-    size_t stack_size;
-    bool allocated;
-} births[64];
-
-static struct birth *new_birth(void *(*body)(void *))
-{
-    for (struct birth *birth = births; birth < births + HT_COUNT(births); birth++)
-        if (HT_CAS(birth->body, NULL, body))
-            return birth;
-    int saved = errno;
-    struct birth *birth = malloc(sizeof *birth);
-    if (birth)
-        *birth = (struct birth){.body = body, .allocated = true};
-    errno = saved;
-    return birth;
-}
-
-static void drop_birth(struct birth *birth)
-{
-    if (birth->allocated)
-        free(birth); /* NOLINT(clang-analyzer-unix.Malloc): those of the pool are not `allocated` */
-    else
-        HT_STORE(birth->body, NULL);
-}
-
-static __attribute__((noinline)) struct birth settle(struct birth *record, uintptr_t top)
-{
-    struct birth birth = *record;
-    int saved = errno;
-
-    drop_birth(record);
-    counted = true;
-    ht_thread_adopt();
-    if (with_alternate_stacks)
-        ht_altstack_give(top, birth.stack_size);
-    errno = saved;
-    return birth;
-}
-
-static void *run_program_thread(void *record)
-{
-    struct birth birth = settle(record, (uintptr_t)__builtin_frame_address(0));
-    return birth.body(birth.argument);
-}
-
-HT_EXPORT int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*body)(void *),
-                             void *argument)
-{
-    struct birth *birth = installed ? new_birth(body) : NULL;
-    pthread_attr_t defaults;
-
-    if (!birth)
-        return create(thread, attributes, body, argument);
-    birth->argument = argument;
-    pthread_attr_init(&defaults);
-    pthread_attr_getstacksize(attributes ? attributes : &defaults, &birth->stack_size);
-    pthread_attr_destroy(&defaults);
-
-    HT_ADD(program_threads, 1);
-    int error = create(thread, attributes, run_program_thread, birth);
-    if (error) {
-        HT_ADD(program_threads, -1U);
-        drop_birth(birth);
-    }
-    return error;
+    ready = 0;
+    memset(&heir, 0, sizeof heir);
 }

@@ -1,11 +1,8 @@
-/* The shim's two threads, and the start and end of the program's. Slow path unless noted. */
+/* The shim's own threads. Slow path unless noted. */
 #ifndef HT_THREADS_H
 #define HT_THREADS_H
 
 #include <stdbool.h>
-
-/* Constructor. With `alternate_stacks`, the calling thread and every later one gets one. */
-void ht_threads_install(bool alternate_stacks);
 
 /* Starts the watchdog and the writer, and waits until they are ready. Sets errno if it returns false. */
 bool ht_threads_start(void);
@@ -14,8 +11,8 @@ bool ht_threads_start(void);
 bool ht_thread_is_ours(int tid);
 int ht_writer_tid(void);
 
-/* Has ht_slot_release called when the calling thread ends. */
-void ht_thread_adopt(void);
+/* Called by a thread of the program as it ends, so that the shim's do not outlive the last one. */
+void ht_threads_note_departure(void);
 
 /* In a forked child, which has the calling thread alone. */
 void ht_threads_forget(void);

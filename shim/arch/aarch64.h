@@ -48,11 +48,17 @@ static inline bool ht_arch_follows_call(const unsigned char before[8], uintptr_t
     return (instruction & 0xfffffc1f) == 0xd63f0000; /* blr */
 }
 
-static inline bool ht_arch_is_stub(const unsigned char code[8])
+static inline uintptr_t ht_arch_stub_entry(const unsigned char code[16], uintptr_t address)
 {
-    uint32_t instruction[2];
-    memcpy(instruction, code, sizeof instruction);
-    return (instruction[instruction[0] == 0xd503245f] & 0x9f00001f) == 0x90000010; /* [bti c;] adrp x16 */
+    uint32_t words[4];
+    memcpy(words, code, sizeof words);
+
+    size_t first = words[0] == 0xd503245f; /* bti c */
+    uint32_t adrp = words[first], ldr = words[first + 1];
+    if ((adrp & 0x9f00001f) != 0x90000010 || (ldr & 0xffc003ff) != 0xf9400211) /* x16, and x17 from it */
+        return 0;
+    intptr_t pages = (int32_t)(((adrp >> 5 & 0x7ffff) << 2 | (adrp >> 29 & 3)) << 11) >> 11;
+    return ((address + 4 * first) & ~(uintptr_t)0xfff) + (uintptr_t)(pages * 4096) + (ldr >> 10 & 0xfff) * 8;
 }
 
 #endif

@@ -56,12 +56,16 @@ static inline bool ht_arch_follows_call(const unsigned char before[8], uintptr_t
     return false;
 }
 
-/* Says whether 8 bytes of code start a stub that jumps through the global offset table. */
-static inline bool ht_arch_is_stub(const unsigned char code[8])
+/* If the code at `address` is a stub that jumps through the global offset table, returns the entry's address;
+ * else 0. */
+static inline uintptr_t ht_arch_stub_entry(const unsigned char code[16], uintptr_t address)
 {
-    const unsigned char *at = memcmp(code, "\xf3\x0f\x1e\xfa", 4) == 0 ? code + 4 : code; /* endbr64 */
-    at += *at == 0xf2;                                                                    /* bnd */
-    return at[0] == 0xff && at[1] == 0x25;
+    size_t at = memcmp(code, "\xf3\x0f\x1e\xfa", 4) == 0 ? 4 : 0; /* endbr64 */
+    int32_t distance;
+
+    at += code[at] == 0xf2; /* bnd */
+    memcpy(&distance, code + at + 2, sizeof distance);
+    return code[at] == 0xff && code[at + 1] == 0x25 ? address + at + 6 + (uintptr_t)(intptr_t)distance : 0;
 }
 
 #endif

@@ -16,7 +16,7 @@
 
 #define IDLE_MS 5000
 
-static bool facts_wanted, final_state_wanted, stopping;
+static bool facts_wanted, state_wanted, state_is_final, stopping;
 
 void ht_log_want_facts(void)
 {
@@ -24,14 +24,15 @@ void ht_log_want_facts(void)
     ht_queue_ring();
 }
 
-void ht_writer_want_final_state(void)
+void ht_writer_want_state(bool final)
 {
-    HT_STORE(final_state_wanted, true);
+    HT_STORE(state_is_final, final);
+    HT_STORE(state_wanted, true);
 }
 
 void ht_writer_prepare(void)
 {
-    stopping = final_state_wanted = false;
+    stopping = state_wanted = false;
 }
 
 void ht_writer_stop(void)
@@ -73,8 +74,8 @@ void ht_writer_pass(void)
     ht_control_send();
     if (HT_SWAP(facts_wanted, false) && ht_facts_log)
         ht_facts_log();
-    if (HT_SWAP(final_state_wanted, false))
-        ht_state_write(true);
+    if (HT_SWAP(state_wanted, false))
+        ht_state_write(HT_LOAD(state_is_final));
     drain();
 }
 

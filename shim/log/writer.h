@@ -2,6 +2,8 @@
 #ifndef HT_WRITER_H
 #define HT_WRITER_H
 
+#include <stdbool.h>
+
 /* Its body; returns once the process has ended and ht_writer_stop is called. */
 void ht_writer_prepare(void);
 void ht_writer_run(void);
@@ -13,7 +15,7 @@ void ht_writer_pass(void);
 /* Slow path, if the thread could not be started. Prints the queued messages and drops the records. */
 void ht_writer_give_up(void);
 
-/* Any context. Has the next pass write the node's last state. */
-void ht_writer_want_final_state(void);
+/* Any context. Has the next pass write the node's state, which is `final` if no process is left. */
+void ht_writer_want_state(bool final);
 
 #endif

@@ -117,6 +117,11 @@ struct ht_semaphore_view ht_semaphore_look(int id)
                                       semctl(id, FIRST_LANE + lane, GETPID)};
 }
 
+bool ht_semaphore_has_waiters(int id, unsigned lane)
+{
+    return semctl(id, FIRST_LANE + (int)lane, GETNCNT) > 0;
+}
+
 bool ht_semaphore_leave_behind(int id, unsigned lane)
 {
     struct sembuf steps[] = {change(CURRENT, -(int)lane, IPC_NOWAIT), require_zero(CURRENT),

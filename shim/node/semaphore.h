@@ -35,6 +35,9 @@ struct ht_semaphore_view {
 };
 struct ht_semaphore_view ht_semaphore_look(int id);
 
+/* Says whether anyone is asleep in `lane`. */
+bool ht_semaphore_has_waiters(int id, unsigned lane);
+
 /* Moves everyone on from `lane`. Returns false if someone else has. */
 bool ht_semaphore_leave_behind(int id, unsigned lane);
 

@@ -85,13 +85,14 @@ static bool sweep(const char *name, void *prefix)
     return true;
 }
 
-/* Touching a page that a full tmpfs cannot supply would be SIGBUS. */
+/* Touching a page that a full tmpfs cannot supply would be SIGBUS. The file grows only as entries are taken,
+ * so that mlockall does not fill in the rest. */
 static bool reserve(int fd, size_t offset, size_t size)
 {
     int result;
     while ((result = fallocate(fd, 0, (off_t)offset, (off_t)size)) != 0 && errno == EINTR)
         continue;
-    return result == 0 || errno == EOPNOTSUPP;
+    return result == 0 || (errno == EOPNOTSUPP && ftruncate(fd, sizeof *ht_node) == 0);
 }
 
 static void fill_entry(void)
@@ -152,7 +153,7 @@ static int attach(int fd)
         return errno;
     if (status.st_nlink == 0)
         return EAGAIN;
-    if (ftruncate(fd, sizeof *ht_node) != 0 || !reserve(fd, 0, offsetof(struct ht_node, processes)))
+    if (!reserve(fd, 0, offsetof(struct ht_node, processes)))
         return errno;
     struct ht_node *node = mmap(NULL, sizeof *node, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (node == MAP_FAILED)

@@ -1,5 +1,7 @@
 #include "shim/signal/altstack.h"
 
+#include "shim/peek.h"
+#include "shim/signal/dispositions.h"
 #include "shim/slot.h"
 #include "shim/system.h"
 
@@ -15,6 +17,7 @@
 #define STACK_BYTES ((size_t)512 * 1024)
 #define GUARD_BYTES ((size_t)64 * 1024)
 #define NEAR ((uintptr_t)64 * 1024)
+#define SIGNAL_FRAME_BYTES 1024 /* at least */
 
 static char *spares[8]; /* of threads that have ended */
 static __thread char *own;
@@ -51,7 +54,9 @@ void ht_altstack_give(uintptr_t top, size_t size)
     /* A new thread never has one; the main thread may, from an earlier constructor. */
     if (size == 0)
         syscall(SYS_sigaltstack, NULL, &present);
-    if (present.ss_flags & SS_DISABLE && (own = obtain()))
+    if (!(present.ss_flags & SS_DISABLE))
+        ht_dispositions_note_stack(present.ss_size);
+    else if ((own = obtain()))
         offer();
 }
 
@@ -77,28 +82,39 @@ HT_EXPORT int sigaltstack(const stack_t *stack, stack_t *former)
 
     if (result == 0 && own && former && former->ss_sp == own)
         *former = (stack_t){.ss_flags = SS_DISABLE};
+    if (result == 0 && stack && !disables)
+        ht_dispositions_note_stack(stack->ss_size);
     if (result == 0 && own && disables)
         offer();
     return result;
 }
 
-size_t ht_overflowed_stack(uintptr_t address, uintptr_t sp)
+struct ht_overflow ht_overflow_at(uintptr_t address, uintptr_t sp)
 {
+    struct ht_overflow none = {0, false};
     uintptr_t top = stack_top;
     size_t size = stack_size;
     struct rlimit limit;
+    char byte;
 
     if (!top || address >= top || address + NEAR < sp)
-        return 0;
+        return none;
     if (size == 0) {
         if (getrlimit(RLIMIT_STACK, &limit) != 0 || limit.rlim_cur >= top)
-            return 0;
+            return none;
         size = limit.rlim_cur;
         top = getauxval(AT_EXECFN); /* the limit counts the environment too, and this is just above it */
     }
-    /* Code on a stack of its own making is below the limit too, but its faults are anywhere. A thread's size
-     * includes its thread-local storage, so its real limit may be some way above the computed one. */
-    uintptr_t bottom = top - size, slack = stack_size ? size / 2 : NEAR;
-    bool at_pointer = address<sp + NEAR, at_limit = address + NEAR> bottom && address < bottom + slack;
-    return sp < bottom + slack && (at_pointer || at_limit) ? size : 0;
+    /* A thread's size includes its thread-local storage, so its real limit may be well above the computed
+     * one. */
+    uintptr_t bottom = top - size;
+    if (sp >= bottom + (stack_size ? size / 2 : NEAR))
+        return none;
+
+    /* Code on a stack of its own making may be below the limit too, but it has room there. So may a huge
+     * frame that reaches into another mapping, and its fault is at the limit. */
+    bool at_limit = address + NEAR > bottom && bottom + NEAR > address && sp <= address;
+    bool full =
+        (at_limit || sp + NEAR > address || sp < bottom) && !ht_peek(sp - SIGNAL_FRAME_BYTES, &byte, 1);
+    return (struct ht_overflow){full || (at_limit && sp < bottom) ? size : 0, full};
 }

@@ -14,7 +14,12 @@ void ht_altstack_give(uintptr_t top, size_t size);
 /* When the thread ends. */
 void ht_altstack_take_back(void);
 
-/* Signal handler. If a fault is at the calling thread's stack limit, returns the stack's size; else 0. */
-size_t ht_overflowed_stack(uintptr_t address, uintptr_t sp);
+struct ht_overflow {
+    size_t size; /* of the stack, if the fault is at its limit; else 0 */
+    bool full;   /* the kernel could not have run a handler on it */
+};
+
+/* Signal handler. Judges a fault of the calling thread. */
+struct ht_overflow ht_overflow_at(uintptr_t address, uintptr_t sp);
 
 #endif

@@ -10,17 +10,21 @@
 
 #define LAST_FRONTED SIGTERM
 #define VERSIONS 4
+#define OWN_HANDLER_BYTES ((size_t)24 * 1024) /* with the kernel's frame, which AMX takes past 10 KiB */
+#define ANY_HANDLER_BYTES ((size_t)256 * 1024)
 
 /* A handler may read a disposition while another thread, or the code that it interrupted, sets one; so each
  * is written to a fresh place and then published. */
 static struct fronted {
     ht_handler *handler;
-    int extra_flags;
     unsigned next, current;
     struct sigaction versions[VERSIONS];
 } fronted[LAST_FRONTED + 1];
 
 static int owner; /* a vfork child shares this memory, but has dispositions of its own */
+
+static size_t smallest_stack = SIZE_MAX;
+static uint32_t interrupting; /* bit n: siginterrupt has said that signal n does not restart calls */
 
 int ht_real_sigaction(int signal, const struct sigaction *action, struct sigaction *former)
 {
@@ -53,6 +57,20 @@ struct sigaction ht_disposition_of(int signal)
     return fronted[signal].versions[HT_LOAD(fronted[signal].current)];
 }
 
+int ht_onstack_if_safe(void)
+{
+    return HT_LOAD(smallest_stack) >= OWN_HANDLER_BYTES ? SA_ONSTACK : 0;
+}
+
+/* An overflow can be seen only from an alternate stack. But the flag holds for every thread, and must not
+ * move a handler to a stack that the program sized for some other one. */
+static int onstack_for(int signal, const struct sigaction *wanted)
+{
+    if (signal != SIGSEGV || (ht_is_handler(wanted) && HT_LOAD(smallest_stack) < ANY_HANDLER_BYTES))
+        return 0;
+    return ht_onstack_if_safe();
+}
+
 /* Makes `wanted` the program's disposition. An ignored signal is really ignored, since only that survives
  * exec. */
 static int install(int signal, const struct sigaction *wanted, struct sigaction *former)
@@ -71,18 +89,48 @@ static int install(int signal, const struct sigaction *wanted, struct sigaction 
         real.sa_flags = SA_RESTART;
     }
     real.sa_sigaction = entry->handler;
-    real.sa_flags = (int)((unsigned)real.sa_flags & ~SA_RESETHAND) | SA_SIGINFO | entry->extra_flags;
+    real.sa_flags = (int)((unsigned)real.sa_flags & ~SA_RESETHAND) | SA_SIGINFO | onstack_for(signal, wanted);
     return ht_real_sigaction(signal, &real, former);
 }
 
-void ht_disposition_front(int signal, ht_handler *handler, int extra_flags)
+static bool is_fronted(int signal)
+{
+    return signal > 0 && signal <= LAST_FRONTED && HT_LOAD(fronted[signal].handler);
+}
+
+static int exchange(int signal, const struct sigaction *action, struct sigaction *former)
+{
+    struct sigaction believed = ht_disposition_of(signal), real;
+    int result = action ? install(signal, action, &real) : ht_real_sigaction(signal, NULL, &real);
+
+    if (result == 0 && former)
+        *former = real.sa_sigaction == fronted[signal].handler ? believed : real;
+    return result;
+}
+
+void ht_disposition_front(int signal, ht_handler *handler)
 {
     struct sigaction present;
 
-    fronted[signal].extra_flags = extra_flags;
     HT_STORE(fronted[signal].handler, handler);
-    if (ht_real_sigaction(signal, NULL, &present) == 0)
+    if (exchange(signal, NULL, &present) == 0)
         install(signal, &present, NULL);
+}
+
+void ht_disposition_withdraw(int signal)
+{
+    struct sigaction present;
+
+    if (is_fronted(signal) && exchange(signal, NULL, &present) == 0)
+        ht_real_sigaction(signal, &present, NULL);
+    HT_STORE(fronted[signal].handler, NULL);
+}
+
+void ht_dispositions_note_stack(size_t size)
+{
+    for (size_t seen; size < (seen = HT_LOAD(smallest_stack));)
+        if (HT_CAS(smallest_stack, seen, size) && is_fronted(SIGSEGV))
+            ht_disposition_front(SIGSEGV, fronted[SIGSEGV].handler);
 }
 
 void ht_disposition_call(const struct sigaction *action, int signal, siginfo_t *info, void *context)
@@ -132,21 +180,6 @@ void ht_die_on_return(int signal, siginfo_t *info, void *context)
         syscall(SYS_tgkill, getpid(), ht_gettid(), signal);
 }
 
-static bool is_fronted(int signal)
-{
-    return signal > 0 && signal <= LAST_FRONTED && HT_LOAD(fronted[signal].handler);
-}
-
-static int exchange(int signal, const struct sigaction *action, struct sigaction *former)
-{
-    struct sigaction believed = ht_disposition_of(signal), real;
-    int result = action ? install(signal, action, &real) : ht_real_sigaction(signal, NULL, &real);
-
-    if (result == 0 && former)
-        *former = real.sa_sigaction == fronted[signal].handler ? believed : real;
-    return result;
-}
-
 HT_EXPORT int sigaction(int signal, const struct sigaction *action, struct sigaction *former)
 {
     return is_fronted(signal) ? exchange(signal, action, former) : ht_real_sigaction(signal, action, former);
@@ -165,6 +198,8 @@ static sighandler_t set_simple(const char *name, sighandler_t (**real)(int, sigh
     }
     if (flags & SA_RESTART)
         sigaddset(&action.sa_mask, signal);
+    if (HT_LOAD(interrupting) >> signal & 1)
+        action.sa_flags &= ~SA_RESTART;
     return exchange(signal, &action, &former) == 0 ? former.sa_handler : SIG_ERR;
 }
 
@@ -175,6 +210,24 @@ void ht_dispositions_bind(void)
     real_signal = ht_real_find("signal", NULL, NULL);
     real_sysv_signal = ht_real_find("sysv_signal", NULL, NULL);
     ht_real_sigaction(SIGINT, NULL, NULL);
+}
+
+/* libc keeps this for its own signal function, where the shim cannot read it. */
+HT_EXPORT int siginterrupt(int number, int interrupts)
+{
+    static int (*real)(int, int);
+    struct sigaction action;
+
+    if (!real)
+        real = ht_real_find("siginterrupt", NULL, NULL);
+    int result = real(number, interrupts);
+    if (result != 0 || number > LAST_FRONTED)
+        return result;
+    HT_STORE(interrupting, (interrupting & ~(1U << number)) | (uint32_t)(interrupts != 0) << number);
+    if (!is_fronted(number) || exchange(number, NULL, &action) != 0)
+        return 0;
+    action.sa_flags = interrupts ? action.sa_flags & ~SA_RESTART : action.sa_flags | SA_RESTART;
+    return exchange(number, &action, NULL);
 }
 
 HT_EXPORT sighandler_t signal(int number, sighandler_t handler)

@@ -18,7 +18,16 @@ void ht_dispositions_bind(void);
 void ht_dispositions_claim(void);
 
 /* Slow path. From now on `handler` gets `signal` first, unless the program ignores it. */
-void ht_disposition_front(int signal, ht_handler *handler, int extra_flags);
+void ht_disposition_front(int signal, ht_handler *handler);
+
+/* Undoes that. */
+void ht_disposition_withdraw(int signal);
+
+/* Notes that some thread has an alternate stack of the program's, with `size` bytes. */
+void ht_dispositions_note_stack(size_t size);
+
+/* Returns SA_ONSTACK if every alternate stack has room for a handler of the shim's, else 0. */
+int ht_onstack_if_safe(void);
 
 /* Returns what the program believes that a fronted signal does. */
 struct sigaction ht_disposition_of(int signal);

@@ -103,7 +103,7 @@ static void log_late(void *fault)
     if (late_signal)
         ht_process_log_end(0, late_signal);
     if (ht_table_leave())
-        ht_writer_want_final_state();
+        ht_writer_want_state(true);
     ht_writer_pass();
 }
 

@@ -41,6 +41,7 @@ static __thread int own_tid;
 static struct look *latest; /* any thread's `pending`, for the watchdog */
 static uint32_t logged;     /* only the first fault is */
 static uintptr_t abort_address;
+static bool installed;
 
 void ht_faults_forget(void)
 {
@@ -76,8 +77,8 @@ static void log_fatal(const struct look *look, int end_signal)
 {
     static struct ht_fault fault;
 
-    if (getpid() != ht_identity.pid)
-        return; /* a vfork child, whose memory is its parent's */
+    if (!installed || getpid() != ht_identity.pid) /* a vfork child's memory is its parent's */
+        return;
     bool first_end = !end_signal || ht_process_doom();
     if (first_end && HT_CAS(logged, 0, 1)) {
         describe(&fault, look);
@@ -167,8 +168,10 @@ static void on_fault(int signal, siginfo_t *info, void *context)
         look.sender = info->si_pid;
     else
         look.address = (uintptr_t)info->si_addr;
+    struct ht_overflow overflow = {0};
     if (signal == SIGSEGV && look.code > 0)
-        look.overflowed = ht_overflowed_stack(look.address, sp);
+        overflow = ht_overflow_at(look.address, sp);
+    look.overflowed = overflow.size;
     /* A handler that raised the signal again and returned gets us here, at the same place but with no
      * address. The next handler may do the same, as Open MPI's does after UCX's. */
     if (returned.signal == signal && returned.pc == look.pc && look.code <= 0 && returned.code > 0)
@@ -176,7 +179,7 @@ static void on_fault(int signal, siginfo_t *info, void *context)
 
     /* Without the shim's alternate stack, the kernel could not have run an ordinary handler on a full stack.
      */
-    if (ht_is_handler(&action) && (!look.overflowed || action.sa_flags & SA_ONSTACK)) {
+    if (ht_is_handler(&action) && (!overflow.full || action.sa_flags & SA_ONSTACK)) {
         errno = saved;
         let_program_handle(&look, outer, &action, info, context);
         saved = errno;
@@ -198,7 +201,14 @@ void ht_faults_install(void)
 
     abort_address = (uintptr_t)ht_real_find("abort", NULL, NULL);
     for (size_t i = 0; i < HT_COUNT(signals); i++)
-        ht_disposition_front(signals[i], on_fault, SA_ONSTACK);
+        ht_disposition_front(signals[i], on_fault);
+    installed = true;
+}
+
+void ht_faults_guard_table(void)
+{
+    if (!installed)
+        ht_disposition_front(SIGBUS, on_fault);
 }
 
 void ht_faults_check_exit(void)
@@ -215,7 +225,7 @@ void ht_faults_watch(void)
     int64_t limit = ht_shortest_timeout(&ht_settings);
     ucontext_t context;
 
-    if (!address || HT_LOAD(logged))
+    if (!address || !installed || HT_LOAD(logged))
         return;
     bool sealed = ht_peek((uintptr_t)address, &look, sizeof look) && is_sealed(&look, (uintptr_t)address);
     if (sealed &&

@@ -6,6 +6,9 @@
 /* Constructor. */
 void ht_faults_install(void);
 
+/* Slow path. Where that was not called: takes SIGBUS all the same, but only to survive a truncated table. */
+void ht_faults_guard_table(void);
+
 /* When the process exits: if it does so from the program's handler for a fault, logs that fault. */
 void ht_faults_check_exit(void);
 

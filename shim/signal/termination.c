@@ -118,7 +118,14 @@ void ht_termination_install(void)
 {
     /* The first process of a container ignores what it has no handler for. */
     for (size_t i = 0; i < HT_COUNT(signals) && ht_identity.pid != 1; i++)
-        ht_disposition_front(signals[i], on_termination, 0);
+        ht_disposition_front(signals[i], on_termination);
+}
+
+void ht_termination_forget(void)
+{
+    for (size_t i = 0; i < HT_COUNT(signals); i++)
+        ht_disposition_withdraw(signals[i]);
+    arrivals[0].busy = arrivals[1].busy = 0;
 }
 
 struct search {

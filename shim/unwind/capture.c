@@ -1,8 +1,10 @@
 #include "shim/unwind/capture.h"
 
+#include "shim/modules.h"
 #include "shim/process.h"
 #include "shim/signal/dispositions.h"
 #include "shim/system.h"
+#include "shim/unwind/image.h"
 #include "shim/unwind/unwind.h"
 
 #include <errno.h>
@@ -99,12 +101,14 @@ bool ht_thread_status(int tid, struct ht_thread_status *status)
  * taken ours since. */
 static int own_signal(void)
 {
-    struct sigaction ours = {.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK},
+    struct sigaction ours = {.sa_sigaction = on_signal,
+                             .sa_flags = SA_SIGINFO | SA_RESTART | ht_onstack_if_safe()},
                      now;
 
-    if (meeting.signal && ht_real_sigaction(meeting.signal, NULL, &now) == 0 && now.sa_sigaction == on_signal)
-        return meeting.signal;
     sigfillset(&ours.sa_mask);
+    if (meeting.signal && ht_real_sigaction(meeting.signal, NULL, &now) == 0 &&
+        now.sa_sigaction == on_signal && ht_real_sigaction(meeting.signal, &ours, NULL) == 0)
+        return meeting.signal;
     for (int signal = SIGRTMAX - 5; signal > SIGRTMIN + 8; signal--)
         if (ht_real_sigaction(signal, NULL, &now) == 0 && now.sa_handler == SIG_DFL &&
             ht_real_sigaction(signal, &ours, NULL) == 0)
@@ -222,17 +226,40 @@ uintptr_t ht_capture_sleeping_sp(int tid)
     return read_sleeper(tid, &registers, &capture) ? capture.sp : 0;
 }
 
-uintptr_t ht_capture_sp(int tid)
+/* Watches a thread for a moment. Returns true if it never slept, so that a signal is harmless. */
+static bool keeps_running(int tid)
 {
     struct ht_thread_status before, after;
-    uintptr_t sp = 0;
 
     ht_thread_status(tid, &before);
-    for (int tries = 0; tries < 10 && !(sp = ht_capture_sleeping_sp(tid)); tries++)
-        ht_sleep_ms(2);
-    if (!sp && ht_thread_status(tid, &after) && after.sleeps == before.sleeps && summon(tid, false)) {
-        sp = meeting.answer.registers.value[HT_REG_SP];
-        release();
-    }
+    for (int tries = 0; tries < 10; tries++, ht_sleep_ms(2))
+        if (ht_capture_sleeping_sp(tid))
+            return false;
+    return ht_thread_status(tid, &after) && after.sleeps == before.sleeps;
+}
+
+uintptr_t ht_capture_sp(int tid)
+{
+    if (!keeps_running(tid) || !summon(tid, false))
+        return ht_capture_sleeping_sp(tid);
+    uintptr_t sp = meeting.answer.registers.value[HT_REG_SP];
+    release();
     return sp;
+}
+
+bool ht_capture_shows_no_wrapper(int tid)
+{
+    struct ht_capture capture;
+    struct ht_module shim;
+
+    ht_image_open(false);
+    ht_capture(tid, NULL, keeps_running(tid) ? HT_FORCE_SIGNAL : HT_FORCE_NONE, &capture);
+    ht_image_close();
+    if (capture.stack.count < 3 || capture.stack.count > HT_MAX_FRAMES - 8 || is_inferred(&capture.stack) ||
+        !ht_module_find((uintptr_t)summon, &shim))
+        return false;
+    for (unsigned i = 0; i < capture.stack.count; i++)
+        if (capture.stack.address[i] >= shim.start && capture.stack.address[i] < shim.end)
+            return false;
+    return true;
 }

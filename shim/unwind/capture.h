@@ -42,6 +42,9 @@ void ht_capture(int tid, const struct ht_slot *slot, enum ht_force force, struct
 uintptr_t ht_capture_sp(int tid);
 uintptr_t ht_capture_sleeping_sp(int tid);
 
+/* Says whether a thread's stack is known for certain, and has no frame of the shim's. */
+bool ht_capture_shows_no_wrapper(int tid);
+
 /* From /proc/self/task/TID/status. */
 struct ht_thread_status {
     uint64_t blocked; /* bit n - 1 is signal n */

@@ -1,20 +1,24 @@
 #include "shim/unwind/unwind.h"
 
 #include "shim/modules.h"
+#include "shim/peek.h"
 #include "shim/system.h"
 #include "shim/unwind/image.h"
 #include "shim/unwind/libunwind.h"
 
+#include <dlfcn.h>
 #include <execinfo.h>
 #include <setjmp.h>
 #include <signal.h>
 
 #define SCAN_BYTES ((uintptr_t)256 * 1024) /* the largest frame that a scan gets past */
+#define MAX_CANDIDATES 8                   /* return addresses that it chooses among */
 #define WORD sizeof(uintptr_t)
 #define BIT(number) (UINT64_C(1) << (number))
 
 static uintptr_t libunwind_address;
 static bool has_libunwind, glibc_is_warm;
+static uintptr_t libgcc_start, libgcc_end;
 static __thread sigjmp_buf *rescue;
 
 struct walk {
@@ -32,6 +36,13 @@ void ht_unwind_load(void)
     /* Even beside libunwind, because ht_stack_here uses it. */
     void *frame;
     glibc_is_warm = backtrace(&frame, 1) > 0 && !libunwind_address;
+
+    struct ht_module libgcc;
+    void *handle = glibc_is_warm ? dlopen("libgcc_s.so.1", RTLD_LAZY | RTLD_NOLOAD) : NULL;
+    if (handle && ht_module_find((uintptr_t)dlsym(handle, "_Unwind_Backtrace"), &libgcc)) {
+        libgcc_start = libgcc.start;
+        libgcc_end = libgcc.end;
+    }
 }
 
 static void touch_pages(uintptr_t start, uintptr_t end)
@@ -87,6 +98,22 @@ void ht_unwind_rescue(void)
         siglongjmp(*rescue, 1);
 }
 
+/* Once a JIT has registered code, libgcc searches under a mutex. A thread that was interrupted while throwing
+ * an exception may hold it, and would wait for itself. */
+static bool may_be_unwinding(const struct ht_registers *registers)
+{
+    uintptr_t words[32] = {registers->value[HT_REG_PC], registers->value[HT_REG_UNWOUND_PC]};
+
+    for (uintptr_t depth = 0; depth <= 1024; depth += sizeof words) {
+        for (size_t i = 0; i < sizeof words / WORD; i++)
+            if (ht_arch_code_address(words[i]) - libgcc_start < libgcc_end - libgcc_start)
+                return true;
+        if (!ht_peek(registers->value[HT_REG_SP] + depth, words, sizeof words))
+            break;
+    }
+    return false;
+}
+
 void ht_unwind_own(const ucontext_t *context, struct ht_stack *stack)
 {
     void *frames[HT_MAX_FRAMES];
@@ -95,7 +122,8 @@ void ht_unwind_own(const ucontext_t *context, struct ht_stack *stack)
     sigset_t faults, mask;
 
     stack->count = 0;
-    if (!glibc_is_warm)
+    ht_arch_registers(&registers, context);
+    if (!glibc_is_warm || may_be_unwinding(&registers))
         return;
     sigemptyset(&faults);
     sigaddset(&faults, SIGSEGV);
@@ -104,7 +132,6 @@ void ht_unwind_own(const ucontext_t *context, struct ht_stack *stack)
     if (sigsetjmp(escape, 0) == 0) {
         rescue = &escape;
         int count = backtrace(frames, HT_MAX_FRAMES);
-        ht_arch_registers(&registers, context);
         for (int i = 0; i < count; i++)
             if (stack->count || (uintptr_t)frames[i] == registers.value[HT_REG_PC])
                 push(stack, (uintptr_t)frames[i], stack->count ? 0 : HT_FRAME_EXACT);
@@ -164,17 +191,26 @@ static bool follow_tables(struct walk *walk)
     return true;
 }
 
-/* Says whether a call of `target` (0 if indirect) from `address` can have led to the last frame's function.
- * Most stale return addresses fail this, because they follow a call of something else. */
-static bool leads_to(uintptr_t address, uintptr_t target, uintptr_t function)
+enum fit { FIT_NONE, FIT_POOR, FIT_POSSIBLE, FIT_EXACT };
+
+/* Judges whether a call of `target` (0 if indirect) from `address` led to `function`. Most stale return
+ * addresses follow a call of something else; but so does a live one, if that something ended in a tail call.
+ */
+static enum fit fit_of(uintptr_t address, uintptr_t target, uintptr_t function)
 {
     struct ht_unwind_table table;
-    unsigned char code[8];
+    unsigned char code[16];
+    uintptr_t entry;
 
     if (target == 0 || target == function)
-        return true;
-    return ht_image_read(target, code, sizeof code) && ht_arch_is_stub(code) &&
-           ht_image_unwind_table(address, &table) && (function < table.start || function >= table.end);
+        return target ? FIT_EXACT : FIT_POSSIBLE;
+    if (!ht_image_read(target, code, sizeof code) || !(entry = ht_arch_stub_entry(code, target)))
+        return FIT_POOR;
+    if (ht_image_read(entry, &target, WORD) && target == function)
+        return FIT_EXACT;
+    return ht_image_unwind_table(address, &table) && (function < table.start || function >= table.end)
+               ? FIT_POSSIBLE
+               : FIT_POOR;
 }
 
 /* Looks up the stack for the next return address, no further than the next wrapper. */
@@ -183,23 +219,24 @@ static bool scan(struct walk *walk)
     const struct ht_anchor *anchor = next_anchor(walk);
     uintptr_t function = ht_image_function(walk->pc - 1), end = walk->sp + SCAN_BYTES;
     uintptr_t word, target, best = 0, best_at = 0, fp = 0;
-    int rejected = 0;
+    enum fit best_fit = FIT_NONE;
+    int candidates = 0;
 
     if (anchor && anchor->frame < end)
         end = anchor->frame;
-    for (uintptr_t at = walk->sp & ~(WORD - 1); at < end && rejected < 8 && ht_image_read(at, &word, WORD);
+    for (uintptr_t at = walk->sp & ~(WORD - 1);
+         at < end && best_fit != FIT_EXACT && candidates < MAX_CANDIDATES && ht_image_read(at, &word, WORD);
          at += WORD) {
         word = ht_arch_code_address(word);
         if (!is_return_address(word, &target))
             continue;
-        bool fits = leads_to(word, target, function);
-        if (fits || !best) { /* a tail call leaves no fitting one, so keep the first of any */
+        enum fit fit = fit_of(word, target, function);
+        if (fit > best_fit) {
             best = word;
             best_at = at;
+            best_fit = fit;
         }
-        if (fits)
-            break;
-        rejected++;
+        candidates++;
     }
     if (!best)
         return false;

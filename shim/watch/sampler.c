@@ -115,7 +115,9 @@ bool ht_watch_drop_abandoned(struct ht_watch *watch, bool thorough)
     uintptr_t sp = thorough ? ht_capture_sp(watch->tid) : ht_capture_sleeping_sp(watch->tid);
     unsigned level = 0;
 
-    if (!is_abandoned(last->frame, caller, sp))
+    /* A poll keeps no return address, and later polls at the same depth pass for nested ones. */
+    if (!is_abandoned(last->frame, caller, sp) &&
+        !(thorough && !caller && ht_capture_shows_no_wrapper(watch->tid)))
         for (level = 1; level <= last->depth; level++)
             if (is_abandoned(slot->nested_anchor[level - 1].frame, slot->nested[level - 1].caller, sp))
                 break;
@@ -126,6 +128,8 @@ bool ht_watch_drop_abandoned(struct ht_watch *watch, bool thorough)
         (level && (again.depth != last->depth || again.nested_entries != last->nested_entries)))
         return false;
     ht_gate_abandon(slot, level);
+    if (level == 0 || level == last->depth)
+        HT_STORE(slot->queued, 0);
     HT_CAS(slot->depth, last->depth, level ? level - 1 : 0);
     if (level == 0 && HT_CAS(slot->anchor.frame, last->frame, 0))
         watch->since = sampler.now;
@@ -205,13 +209,15 @@ static int64_t sample_slot(struct ht_watch *watch)
         watch->since = sampler.now;
     if (!same || seen.depth != watch->last.depth || seen.nested_entries != watch->last.nested_entries)
         watch->nested_since = sampler.now;
-    if (HT_LOAD(watch->slot->queued) && seen.frame) { /* queueing is not stalling */
+    bool queued = HT_LOAD(watch->slot->queued) && seen.frame;
+    if (queued) { /* that is no stall, and must not get the ranks that wait for this one killed */
+        HT_STORE(ht_node->active_at, ht_now_ms());
         watch->since += same ? sampler.elapsed : 0;
         watch->nested_since = sampler.now;
     }
     watch->last = seen;
 
-    if (seen.frame && sampler.now - watch->since >= 2 * sampler.tick &&
+    if (seen.frame && (queued || sampler.now - watch->since >= 2 * sampler.tick) &&
         sampler.now - watch->checked_at >= RECHECK_MS) {
         watch->checked_at = sampler.now;
         ht_watch_drop_abandoned(watch, false);

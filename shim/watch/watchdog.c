@@ -1,5 +1,6 @@
 #include "shim/watch/watchdog.h"
 
+#include "shim/gate.h"
 #include "shim/log.h"
 #include "shim/log/console.h"
 #include "shim/node/neighbours.h"
@@ -36,11 +37,12 @@ static struct watchdog {
 
 void ht_watchdog_prepare(void)
 {
-    int64_t tick = ht_shortest_timeout(&ht_settings) / 20;
+    int64_t timeout = ht_shortest_timeout(&ht_settings), tick = ht_gate_patience_ms() / 4;
 
-    tick = tick == 0 || tick > LONGEST_TICK_MS ? LONGEST_TICK_MS
-           : tick < SHORTEST_TICK_MS           ? SHORTEST_TICK_MS
-                                               : tick;
+    if (timeout && timeout / 20 < tick)
+        tick = timeout / 20;
+
+    tick = tick > LONGEST_TICK_MS ? LONGEST_TICK_MS : tick < SHORTEST_TICK_MS ? SHORTEST_TICK_MS : tick;
     dog = (struct watchdog){.tick = tick, .sampled_at = ht_now_ms(), .answered = ht_process->answered};
     ht_process->watchdog_tid = ht_gettid();
     ht_sampler_prepare(tick);
@@ -130,6 +132,7 @@ void ht_watchdog_run(void)
         run_errand();
         if (ht_now_ms() - dog.sampled_at >= dog.tick) {
             sample();
+            ht_gates_watch(dog.clock);
             ht_neighbours_watch(dog.clock);
             if (HT_LOAD(ht_process->status) == HT_STATUS_RUNNING)
                 ht_stalls_judge(dog.clock);

@@ -103,3 +103,10 @@ def test_a_storm_of_kills_and_stops_leaves_no_unlogged_overlap_and_no_debris(job
     assert [int(row.split()[1]) for row in table if row][-16:] == [1] * 16, "every lane has its slot"
     assert most_at_once(node.run(turns, "crowd", 5, 1000, "quiet")) == 1
     assert node.leftovers() == []
+
+
+def test_waiting_for_a_rank_that_queues_is_reported_but_never_aborted(job, node, turns):
+    node.start(turns, "crowd", 3, 400000, "quiet", job="other").wait_for_output("started")
+    options = QUICK_ABORT | {"timeout": "1.5s", "grace": 0}
+    assert node.run(turns, "waits_for_a_queuer", job="ours", **options).status == 0
+    assert [stall["class"] for stall in job.records("stall")] == ["progress"]

@@ -123,3 +123,17 @@ def test_sigterm_does_what_the_program_arranged(job, crashes, how):
         endings.append((process.wait().status, process.stdout))
     assert endings[0] == endings[1]
     assert len(job.records("snapshot")) == (how != "sigwait")
+
+
+@pytest.mark.parametrize("scenario", ["on_a_coroutine", "with_a_tiny_alternate_stack", "wants_interruption"])
+def test_unusual_arrangements_for_signals_are_respected(job, crashes, scenario):
+    assert run_both_ways(job, crashes, scenario, "watched", **QUICK).stdout == "survived\n"
+    assert not job.records("fault")
+
+
+def test_sigterm_kills_a_forked_child_in_state_d(job):
+    parent = job.start(puppet("stalls.c"), "has_a_stuck_child").wait_for_output("\n")
+    child = int(parent.stdout.split()[1])
+    wait_for(lambda: state_of(child) == "D", "state D")
+    os.kill(child, signal.SIGTERM)
+    assert f"status {signal.SIGTERM:d}" in parent.wait(20).stdout

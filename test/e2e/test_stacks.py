@@ -94,3 +94,8 @@ def test_a_thread_stuck_holding_a_lock_of_libc_stops_nothing(job, node, lock):
     environment = {"MALLOC_ARENA_MAX": 1}
     assert node.run(puppet("stalls.c"), "behind_a_lock", word, env=environment, **QUICK_ABORT).status == 124
     assert {"asleep", "lock_holder"} <= set(functions_of(job.report()))
+
+
+def test_taking_the_stack_of_a_thread_that_is_throwing_does_not_deadlock_it(job, node):
+    assert node.run(puppet("throws.cpp", compiler="g++"), timeout="100ms").status == 0
+    assert job.records("snapshot")

@@ -92,6 +92,15 @@ def test_damage_to_the_node_table_in_mid_job_harms_nothing_and_hides_no_later_st
     assert list(node.shm.iterdir()) == []
 
 
+@pytest.mark.parametrize("faults", ["on", "off"])
+def test_an_idle_process_survives_a_truncated_table(job, stalls, faults):
+    node = Island(job)
+    process = node.start(stalls, "idle", faults=faults).wait_for_output("watched")
+    damage(next(node.shm.iterdir()), "truncated")
+    wait_for(lambda: "was damaged" in process.stderr, "the warning")
+    assert finish(job, process) == [0]
+
+
 @pytest.mark.parametrize("what", ["link", "pipe", "readable", "garbage", pytest.param("foreign", marks=as_root)])
 def test_a_planted_table_is_never_used_or_followed(job, stalls, what):
     node = Island(job)

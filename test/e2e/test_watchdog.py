@@ -214,3 +214,8 @@ def test_on_stall_is_killed_at_its_limit_even_after_an_abort(job, stalls):
 def test_a_missing_on_stall_program_is_reported(job, stalls):
     process = job.start(stalls, "asleep", on_stall="/no/such/hook", **QUICK)
     wait_for(lambda: "/no/such/hook failed: ENOENT" in process.stderr, "the warning")
+
+
+def test_polls_that_follow_a_longjmp_out_of_one_are_no_stall(job, stalls):
+    assert job.run(stalls, "polls_on_after_a_jump", **QUICK_ABORT).status == 0
+    assert not job.records("stall")

@@ -1,6 +1,9 @@
 /* Ways to crash, and to handle signals. The last word says whether the process makes a watched call first. */
 #include "test/programs/puppet.h"
 
+#include <ucontext.h>
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+
 #include <errno.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -248,6 +251,64 @@ static void awaits_term(void)
     say("went on");
 }
 
-SCENARIOS(SCENARIO(segv), SCENARIO(bus), SCENARIO(ill), SCENARIO(fpe), SCENARIO(aborts), SCENARIO(overflow),
+static void unprotect_with_room(int signal __attribute__((unused)))
+{
+    volatile char room[16384];
+    for (size_t at = sizeof room; at > 0; at -= 512)
+        room[at - 1] = 0;
+    mprotect(guarded, 4096, PROT_WRITE);
+}
+
+static void on_a_coroutine(void)
+{
+    static ucontext_t home, coroutine;
+    size_t size = 65536;
+
+    prepare();
+    char *stack = mmap(NULL, size + 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    guarded = stack + size;
+    mprotect(guarded, 4096, PROT_NONE);
+    signal(SIGSEGV, unprotect_with_room);
+    getcontext(&coroutine);
+    coroutine.uc_stack = (stack_t){.ss_sp = stack, .ss_size = size};
+    coroutine.uc_link = &home;
+    makecontext(&coroutine, touch, 0);
+    swapcontext(&home, &coroutine);
+    say("survived");
+}
+
+static int compute_a_while(void)
+{
+    compute(1.5);
+    return 0;
+}
+
+static void with_a_tiny_alternate_stack(void)
+{
+    char *memory = mmap(NULL, 65536, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    stack_t tiny = {.ss_sp = memory + 61440, .ss_size = 4096};
+
+    prepare();
+    signal(SIGSEGV, unprotect_with_room);
+    mprotect(tiny.ss_sp, tiny.ss_size, PROT_READ | PROT_WRITE);
+    sigaltstack(&tiny, NULL);
+    touch();
+    cuStreamSynchronize(compute_a_while);
+    say("survived");
+}
+
+static void wants_interruption(void)
+{
+    struct sigaction action;
+
+    prepare();
+    siginterrupt(SIGINT, 1);
+    signal(SIGINT, carry_on);
+    sigaction(SIGINT, NULL, &action);
+    say(action.sa_flags & SA_RESTART ? "restarts" : "survived");
+}
+
+SCENARIOS(SCENARIO(on_a_coroutine), SCENARIO(with_a_tiny_alternate_stack), SCENARIO(wants_interruption),
+          SCENARIO(segv), SCENARIO(bus), SCENARIO(ill), SCENARIO(fpe), SCENARIO(aborts), SCENARIO(overflow),
           SCENARIO(handled_segv), SCENARIO(handled_abort), SCENARIO(survives), SCENARIO(all_at_once),
           SCENARIO(inside_malloc), SCENARIO(dispositions), SCENARIO(awaits_term))

@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
+#include <threads.h>
 
 static void report_child(pid_t child)
 {
@@ -115,7 +116,7 @@ static void changes_directory(void)
     be_watched();
 }
 
-static void *call_once(void *barrier)
+static void *register_once(void *barrier)
 {
     cuMemHostRegister_v2(nothing, 1, 0);
     if (barrier)
@@ -138,7 +139,7 @@ static void short_threads(void)
     be_watched();
     long before = count_mappings();
     for (int i = 0; i < 10000; i++)
-        pthread_join(spawn(call_once, NULL), NULL);
+        pthread_join(spawn(register_once, NULL), NULL);
     say("leaked %d", count_mappings() > before + 50);
 }
 
@@ -149,7 +150,7 @@ static void many_threads(void)
 
     pthread_barrier_init(&all, NULL, 200);
     for (int i = 0; i < 200; i++)
-        threads[i] = spawn(call_once, &all);
+        threads[i] = spawn(register_once, &all);
     for (int i = 0; i < 200; i++)
         pthread_join(threads[i], NULL);
     say("joined");
@@ -210,7 +211,43 @@ static void counts_threads(void)
     say("threads %ld", (long)tasks.st_nlink - 2);
 }
 
-SCENARIOS(SCENARIO(forks), SCENARIO(vforks), SCENARIO(execs), SCENARIO(closes_everything),
+static int run_tasks(void *unused __attribute__((unused)))
+{
+    usleep(200000);
+    for (int i = 0; i < 3; i++)
+        pthread_join(spawn(register_once, NULL), NULL);
+    usleep(300000);
+    printf("all done\n");
+    return 0;
+}
+
+/* C11 threads are made without a call of pthread_create. */
+static void main_leaves_a_c11_thread(void)
+{
+    thrd_t thread;
+    thrd_create(&thread, run_tasks, NULL);
+    thrd_exit(0);
+}
+
+static void exits_quickly(void)
+{
+    be_watched();
+    quick_exit(12);
+}
+
+static int fork_and_return(void)
+{
+    fork_inside();
+    return 0;
+}
+
+static void forks_in_a_registration(void)
+{
+    cuMemHostRegister_v2(fork_and_return, 1, 0);
+}
+
+SCENARIOS(SCENARIO(main_leaves_a_c11_thread), SCENARIO(exits_quickly), SCENARIO(forks_in_a_registration),
+          SCENARIO(forks), SCENARIO(vforks), SCENARIO(execs), SCENARIO(closes_everything),
           SCENARIO(closes_its_pipe), SCENARIO(changes_directory), SCENARIO(short_threads),
           SCENARIO(many_threads), SCENARIO(main_leaves), SCENARIO(keeps_errno), SCENARIO(exits_late),
           SCENARIO(counts_threads))

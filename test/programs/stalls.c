@@ -295,7 +295,35 @@ static void again_and_again(void)
         cuStreamSynchronize(brief_stall);
 }
 
-SCENARIOS(SCENARIO(asleep), SCENARIO(spinning), SCENARIO(in_kernel), SCENARIO(until_go), SCENARIO(idle),
-          SCENARIO(with_threads), SCENARIO(with_a_crowd), SCENARIO(polls), SCENARIO(beside),
-          SCENARIO(jumps_out), SCENARIO(cancels), SCENARIO(behind_a_lock), SCENARIO(blocks_signals),
-          SCENARIO(waits_for_children), SCENARIO(again_and_again))
+static int achieve(void)
+{
+    work();
+    return 1;
+}
+
+static void polls_on_after_a_jump(void)
+{
+    if (setjmp(escape) == 0)
+        ucp_worker_progress(jump_out);
+    for (double end = now() + 2.5; now() < end;)
+        ucp_worker_progress(achieve);
+}
+
+static void has_a_stuck_child(void)
+{
+    int status;
+
+    be_watched();
+    pid_t child = fork();
+    if (child == 0)
+        _exit(wait_in_kernel());
+    say("child %d", child);
+    waitpid(child, &status, 0);
+    say("status %d", status);
+}
+
+SCENARIOS(SCENARIO(polls_on_after_a_jump), SCENARIO(has_a_stuck_child), SCENARIO(asleep), SCENARIO(spinning),
+          SCENARIO(in_kernel), SCENARIO(until_go), SCENARIO(idle), SCENARIO(with_threads),
+          SCENARIO(with_a_crowd), SCENARIO(polls), SCENARIO(beside), SCENARIO(jumps_out), SCENARIO(cancels),
+          SCENARIO(behind_a_lock), SCENARIO(blocks_signals), SCENARIO(waits_for_children),
+          SCENARIO(again_and_again))

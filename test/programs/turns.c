@@ -170,4 +170,19 @@ static void storm(void)
     finish();
 }
 
-SCENARIOS(SCENARIO(holds), SCENARIO(passes), SCENARIO(abandons), SCENARIO(crowd), SCENARIO(storm))
+static int reap(void)
+{
+    return wait(NULL) > 0;
+}
+
+static void waits_for_a_queuer(void)
+{
+    usleep(300000); /* until the others have queued */
+    if (fork() == 0)
+        passes();
+    else
+        ucp_worker_progress(reap);
+}
+
+SCENARIOS(SCENARIO(waits_for_a_queuer), SCENARIO(holds), SCENARIO(passes), SCENARIO(abandons),
+          SCENARIO(crowd), SCENARIO(storm))

@@ -35,7 +35,7 @@ bool ht_has_vanished(const struct ht_proc *process)
 {
     char here[256] = "";
 
-    if (process->exit)
+    if (process->exit || ht_is(process->state, "status", "exited")) /* the state alone tells of an exec */
         return false;
     if (process->death || ht_has_missed_beats(process->host, (double)time(NULL)))
         return true;
