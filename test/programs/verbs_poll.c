@@ -88,7 +88,7 @@ int main(int argc, char **argv)
 
     cq = ibv_create_cq(pd->context, 16, NULL, NULL, 0);
     struct ibv_qp_init_attr shape = {
-        .send_cq = cq, .recv_cq = cq, .cap = {1, 1, 1, 1}, .qp_type = IBV_QPT_RC};
+        .send_cq = cq, .recv_cq = cq, .cap = {1, 1, 1, 1, 0}, .qp_type = IBV_QPT_RC};
     struct ibv_qp *qp = cq ? ibv_create_qp(pd, &shape) : NULL;
     if (!qp)
         err(2, "cannot create a queue pair");

@@ -74,7 +74,8 @@ static int memlock(void)
 
     if (setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){limit, limit}) != 0)
         err(2, "setrlimit");
-    return pin(fresh(), BYTES) || pin(fresh(), BYTES);
+    int failed = pin(fresh(), BYTES);
+    return failed ? failed : pin(fresh(), BYTES);
 }
 
 static int past_the_end(void)
