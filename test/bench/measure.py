@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 # Student's t for a two-sided 95% interval, by degrees of freedom.
 T95 = {1: 12.71, 2: 4.30, 3: 3.18, 4: 2.78, 5: 2.57, 6: 2.45, 7: 2.36, 8: 2.31, 9: 2.26, 14: 2.14, 29: 2.05}
+TOO_NOISY = 5  # percent; past this, finding no difference proves nothing
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ class Result:
         verdict = "MISSED" if self.missed else "met"
         if self.limit is not None and abs(self.added.value - self.limit) < self.added.noise:
             verdict += " (within noise)"
+        if self.limit is None and not self.missed and self.added.noise > TOO_NOISY:
+            verdict = "too noisy to tell"
         figure = f"{self.added.value:.4g}" + (f" ± {self.added.noise:.2g}" if self.added.noise else "")
         limit = "noise" if self.limit is None else f"{self.limit:g}"
         return f"{self.what:<46} {figure + ' ' + self.unit:>26}  at most {limit:<5} {verdict:<7} {self.detail}"

@@ -10,6 +10,7 @@ import os
 import platform
 import re
 import shutil
+import signal
 import statistics
 import sys
 import tempfile
@@ -176,12 +177,15 @@ def memory(job, repeats):
     def mebibytes(shim):
         process, pids = healthy_job(job, 3, shim=shim, heartbeat="1s")
         time.sleep(2)  # past the first heartbeat
-        sizes = [re.search(r"Rss: +(\d+)", Path(f"/proc/{pid}/smaps_rollup").read_text())[1] for pid in pids]
+        text = "".join(Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in pids)
         succeeded(process.wait())
-        return statistics.fmean(map(int, sizes)) / 1024
+        sizes = (re.findall(rf"(?m)^{key}: +(\d+)", text) for key in ("Rss", "Anonymous"))
+        return [statistics.fmean(map(int, each)) / 1024 for each in sizes]
 
-    samples = paired(repeats or 5, mebibytes)
-    yield Result("resident memory of a rank", difference(*samples), "MiB", 1, medians(*samples, "MiB"))
+    (plain, plain_own), (watched, watched_own) = (zip(*samples) for samples in paired(repeats or 5, mebibytes))
+    own = difference(plain_own, watched_own).value
+    detail = f"{medians(plain, watched, 'MiB')}; {own:.2f} MiB of what is added is the rank's alone"
+    yield Result("resident memory of a rank", difference(plain, watched), "MiB", 1, detail)
 
 
 @row
@@ -234,6 +238,7 @@ def main():
 
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     print(f"{model[1] if model else platform.machine()}, {os.cpu_count()} cores, load {os.getloadavg()[0]:.2f}")
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(2))  # so that the jobs under way are ended
     status = 0
     for name in options.rows or ROWS:
         with tempfile.TemporaryDirectory() as directory:
