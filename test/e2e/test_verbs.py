@@ -43,7 +43,7 @@ def test_a_library_loaded_locally_is_watched(verbs, route):
     assert (watched.status, watched.stdout) == (0, plain.stdout)
     seen = counts(verbs)
     assert seen["ibv_reg_mr_iova2"] == seen["ibv_dereg_mr"] == (1, 0)
-    assert route == "plugin" or seen["ibv_reg_mr"] == (1, 0)
+    assert seen.get("ibv_reg_mr") == ((1, 0) if route in ("dlvsym", "dlsym") else None)
 
 
 @pytest.mark.parametrize("order", [1, -1], ids=["shim-first", "shim-last"])
