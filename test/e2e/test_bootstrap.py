@@ -63,8 +63,8 @@ def test_with_no_package_manager_it_lists_the_needs_and_builds(job):
 def test_in_ci_only_gpu_tests_may_skip(job, ci, closing):
     tests = job.directory / "test"
     (tests / "gpu").mkdir(parents=True)
-    for name in ("conftest.py", "harness.py", "pytest.ini"):
-        shutil.copy(ROOT / "test" / name, tests)
+    for path in [*ROOT.glob("test/*.py"), ROOT / "test/pytest.ini"]:
+        shutil.copy(path, tests)
     skipping = "import pytest\ndef test_it():\n    pytest.skip('why')\n"
     (tests / "test_plain.py").write_text(skipping)
     (tests / "gpu/test_gpu.py").write_text(skipping)
