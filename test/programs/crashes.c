@@ -8,6 +8,7 @@
 #include <setjmp.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 static char *guarded;
 
@@ -226,6 +227,9 @@ static void dispositions(void)
         say("was ours %d", sysv_signal(numbers[i], SIG_IGN) == carry_on);
         raise(numbers[i]);
     }
+    /* glibc's own signal 33 comes ignored from posix_spawn, as under make, and any first thread takes it
+     * back. */
+    syscall(SYS_rt_sigaction, 33, (long[4]){0}, NULL, 8);
     execl("/bin/grep", "grep", "SigIgn", "/proc/self/status", NULL);
 }
 
