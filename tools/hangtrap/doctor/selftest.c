@@ -26,6 +26,8 @@ int ht_stall_on_purpose(void)
     int (*stall)(void) = (int (*)(void))dlsym(RTLD_DEFAULT, CALLER);
     if (!stall)
         return ht_usage_error("doctor", HT_STALL_OPTION " is for the self-test's own use");
+    if (!dlopen("libhangtrap.so", RTLD_LAZY | RTLD_NOLOAD))
+        return ht_error("the library is not loaded");
     alarm(STALL_SECONDS);
     return stall();
 }
