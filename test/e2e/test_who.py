@@ -1,5 +1,6 @@
 """Each finding about who is at fault, made for real, and the near misses that must not give it."""
 
+import contextlib
 import os
 import signal
 import time
@@ -35,7 +36,8 @@ def terminate_all(job, process):
         os.kill(pid, signal.SIGSTOP)
     for number in (signal.SIGTERM, signal.SIGCONT):
         for pid in pids(job).values():
-            os.kill(pid, number)
+            with contextlib.suppress(ProcessLookupError):  # Hydra kills the rest when the first ends
+                os.kill(pid, number)
     process.wait(PATIENCE)
 
 
