@@ -19,6 +19,8 @@
 #include "shim/arch/arch.h"
 
 #define HT_EXPORT __attribute__((visibility("default")))
+/* For wrappers that come in hundreds. They stay out of the code that the watchdog keeps in memory. */
+#define HT_BULK __attribute__((section("ht_bulk")))
 #define HT_LIKELY(condition) __builtin_expect(!!(condition), 1)
 
 /* Keeps the compiler from moving a slot's stores across the store that publishes them. */

@@ -292,7 +292,7 @@ HT_MPI_LAYOUT(X)
 #include "common/calls.def"
 #undef HT_CALL
 
-    .text
+    .section ht_bulk, "ax", @progbits /* see HT_BULK */
 #define HT_CALL(name, class, ...) row name, __VA_ARGS__
 #include "common/calls_mpi.def"
 #endif

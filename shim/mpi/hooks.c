@@ -205,11 +205,11 @@ HT_MPI_LAYOUT(X)
  * rare takes a detour of tail calls, so that the wrapper proper never has to save its arguments. */
 #define WRAPPER(symbol, variant, name, manner, arity, ...)                                                \
     int ht_mpi_wrap_##symbol(LIST_##arity(uintptr_t));                                                    \
-    static __attribute__((noinline, cold)) int detour_##symbol(LIST_##arity(uintptr_t))                   \
+    static HT_BULK __attribute__((noinline, cold)) int detour_##symbol(LIST_##arity(uintptr_t))           \
     {                                                                                                     \
         return CALL(prepare(SYMBOL(name, variant), ht_mpi_wrap_##symbol), arity);                         \
     }                                                                                                     \
-    int ht_mpi_wrap_##symbol(LIST_##arity(uintptr_t))                                                     \
+    HT_BULK int ht_mpi_wrap_##symbol(LIST_##arity(uintptr_t))                                             \
     {                                                                                                     \
         const struct ht_mpi_row row = __VA_ARGS__;                                                        \
         const struct ht_mpi_real *real = &ht_mpi_real[SYMBOL(name, variant)];                             \

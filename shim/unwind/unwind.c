@@ -56,17 +56,26 @@ static bool is_last(const struct ht_module *module, const struct ht_segment *seg
     return segment + 1 == module->segments + HT_MAX_SEGMENTS || !segment[1].start;
 }
 
-/* The last segment's size leaves out its zeroed data, which costs no memory to read. */
+/* Leaves out the unwind tables, which are read from the file when a page fault could block, and the bulk of
+ * the wrappers. The last segment's size leaves out its zeroed data, which costs no memory to read. */
 static void touch_module(uintptr_t address)
 {
+    extern const char __start_ht_bulk[] __attribute__((visibility("hidden")));
+    uintptr_t needless[2] = {(uintptr_t)__start_ht_bulk};
     struct ht_module module;
+
     if (!ht_module_find(address, &module))
         return;
+    needless[1] = module.unwind_index;
     for (const struct ht_segment *segment = module.segments; segment < module.segments + HT_MAX_SEGMENTS;
-         segment++)
-        touch_pages(segment->start, segment->writable && is_last(&module, segment)
-                                        ? module.end
-                                        : segment->start + segment->size);
+         segment++) {
+        uintptr_t end =
+            segment->writable && is_last(&module, segment) ? module.end : segment->start + segment->size;
+        for (int i = 0; i < 2; i++)
+            if (needless[i] > segment->start && needless[i] < end)
+                end = needless[i];
+        touch_pages(segment->start, end);
+    }
 }
 
 void ht_unwind_prepare(void)
