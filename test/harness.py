@@ -52,6 +52,11 @@ def linked_to(library):
     return [library, f"-Wl,-rpath,{library.parent}"]
 
 
+def faketime_library():
+    (path,) = Path("/usr").glob("lib*/**/faketime/libfaketimeMT.so.1")
+    return path
+
+
 def line_of(source, marker):
     """Returns the number of the one line of a test program that holds `marker`."""
     lines = (PROGRAMS / source).read_text().splitlines()

@@ -1,12 +1,11 @@
 """One job on several hosts, started by real launchers. The hosts' clocks disagree."""
 
-import glob
 import shutil
 import time
 
 import pytest
 from cluster import SYSTEM_PATH, Cluster, lone_rank
-from harness import BUILD, COMMAND, LIBRARY, PROGRAMS, ROOT, frames_of, line_of, verdicts, wait_for
+from harness import BUILD, COMMAND, LIBRARY, PROGRAMS, ROOT, faketime_library, frames_of, line_of, verdicts, wait_for
 from mpi_support import BOTH
 
 ABORT = {"timeout": "3s", "action": "abort", "grace": "1s", "heartbeat": "500ms"}
@@ -71,11 +70,11 @@ def test_two_runs_on_the_same_hosts_never_share_a_log(job, cluster, mpi):
 
 
 def test_wall_clocks_that_are_hours_apart_change_nothing(job, cluster, mpi):
-    faketime = glob.glob("/usr/lib*/**/faketime/libfaketimeMT.so.1") or pytest.skip("libfaketime is not installed")
+    faketime = faketime_library()
     for host, offset in zip(cluster.hosts, ("+5h", "-3h")):
         cluster.path(host, "/run/offset").write_text(offset + "\n")
     clock = {"FAKETIME_TIMESTAMP_FILE": "/run/offset", "FAKETIME_DONT_FAKE_MONOTONIC": 1, "NO_FAKE_STAT": 1}
-    skew = ["env", *(f"{name}={value}" for name, value in clock.items()), f"LD_PRELOAD={faketime[0]}:{LIBRARY}"]
+    skew = ["env", *(f"{name}={value}" for name, value in clock.items()), f"LD_PRELOAD={faketime}:{LIBRARY}"]
     run = launch(cluster, mpi, "lag", 3, options=skew, **ABORT).wait()
 
     starts = {record["rank"]: record for record in job.records("start")}

@@ -7,7 +7,7 @@ import signal
 import time
 
 import pytest
-from harness import COMMAND, MPICH, frames_of, line_of, wait_for
+from harness import COMMAND, MPICH, faketime_library, frames_of, line_of, wait_for
 from made_logs import MadeJob
 
 SOURCE = "report_job.c"
@@ -58,6 +58,25 @@ def test_status_trusts_a_changing_file_over_its_time(job, skew):
     process = job.start(COMMAND, "status", shim=False)
     wait_for(lambda: os.utime(state, (0, time.time() + skew)) or process.status is not None, "status")
     assert ", running\n\n  in MPI_Barrier for 5s    2 ranks  0-1\n" in process.stdout
+
+
+def test_a_reader_whose_clock_is_ahead_does_not_take_a_running_job_for_killed(job):
+    process = start_waiting_job(job)
+    ahead = {"LD_PRELOAD": faketime_library(), "FAKETIME": "+8h", "NO_FAKE_STAT": 1}
+    assert job.hangtrap("report", env=ahead).status == 0
+    finish(job, process)
+
+
+def test_a_job_that_is_suspended_and_resumed_whole_has_no_finding(job):
+    process = job.start(*MPICH.command(3, MPICH.build(SOURCE), "sleep"), timeout="6s", action="abort", grace=0)
+    job.wait_for_records("mpi_init", 3)
+    members = process.members()
+    for number, pause in ((signal.SIGSTOP, 7), (signal.SIGCONT, 0.7)):
+        for pid in members:
+            os.kill(pid, number)
+        time.sleep(pause)
+    finish(job, process)
+    assert job.report()["findings"] == [] and not job.records("stall")
 
 
 def test_dump_gets_fresh_stacks_each_time_and_the_job_goes_on(job):

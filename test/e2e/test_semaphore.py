@@ -68,6 +68,8 @@ def test_a_long_queue_that_moves_is_neither_overdue_nor_a_stall(job, node, turns
     assert most_at_once(process) == 1
     assert max(end["gates"]["register"]["longest"] for end in job.records("exit")) > 1.2
     assert not job.records("stall") and not job.records("overdue")
+    assert job.report()["queues"]["register"]["waited"] > 1.2
+    assert "HANGTRAP_SLOTS" in job.hangtrap("report").stdout
 
 
 @pytest.mark.parametrize("how", ["cancel", "longjmp"])

@@ -4,10 +4,9 @@ import os
 import resource
 import signal
 import time
-from pathlib import Path
 
 import pytest
-from harness import LIBRARY, wait_for
+from harness import LIBRARY, faketime_library, wait_for
 from puppets import QUICK, QUICK_ABORT, as_rank, puppet, state_of
 
 
@@ -130,10 +129,9 @@ def test_time_spent_suspended_does_not_count(job, stalls):
 
 
 def test_a_stepped_wall_clock_neither_raises_nor_hides_an_alarm(job, stalls):
-    (faketime,) = Path("/usr").glob("lib*/**/faketime/libfaketimeMT.so.1")
     offset = job.directory / "offset"
     offset.write_text("+0")
-    environment = {"LD_PRELOAD": f"{LIBRARY} {faketime}", "FAKETIME_TIMESTAMP_FILE": offset}
+    environment = {"LD_PRELOAD": f"{LIBRARY} {faketime_library()}", "FAKETIME_TIMESTAMP_FILE": offset}
     environment |= {"FAKETIME_NO_CACHE": 1, "FAKETIME_DONT_FAKE_MONOTONIC": 1}
     process = job.start(stalls, "asleep", env=environment, timeout="2s")
     (start,) = job.wait_for_records("start")

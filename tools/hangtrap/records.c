@@ -5,9 +5,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 #include <zlib.h>
 
@@ -44,6 +46,26 @@ double ht_written_at(const char *path)
     if (descriptor >= 0)
         close(descriptor);
     return known ? (double)status.st_mtim.tv_sec + (double)status.st_mtim.tv_nsec / 1e9 : 0;
+}
+
+double ht_file_time_now(const char *path)
+{
+    static double now;
+    const char *slash = strrchr(path, '/');
+    char *probe;
+
+    if (now == 0 && asprintf(&probe, "%.*s.clock.XXXXXX", slash ? (int)(slash + 1 - path) : 0, path) >= 0) {
+        int descriptor = mkostemp(probe, O_CLOEXEC);
+        if (descriptor >= 0) {
+            close(descriptor);
+            now = ht_written_at(probe);
+            unlink(probe);
+        }
+        free(probe);
+    }
+    if (now == 0)
+        now = (double)time(NULL);
+    return now;
 }
 
 static void skip_line(struct file *file, const char *why)

@@ -25,4 +25,8 @@ int ht_open_regular(const char *path);
 /* Returns a file's modification time, or 0. */
 double ht_written_at(const char *path);
 
+/* Returns the time that a file written now beside `path` would get, since a file server's clock need not
+ * agree with ours. Where nothing can be written, returns ours. Only the first call looks. */
+double ht_file_time_now(const char *path);
+
 #endif

@@ -1,10 +1,11 @@
 #include "tools/hangtrap/waits/ranks.h"
 
+#include "tools/hangtrap/records.h"
+
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 #define MISSED_BEATS 3
@@ -37,7 +38,8 @@ bool ht_has_vanished(const struct ht_proc *process)
 
     if (process->exit || ht_is(process->state, "status", "exited")) /* the state alone tells of an exec */
         return false;
-    if (process->death || ht_has_missed_beats(process->host, (double)time(NULL)))
+    const char *state = process->host->state_path;
+    if (process->death || (state && ht_has_missed_beats(process->host, ht_file_time_now(state))))
         return true;
     gethostname(here, sizeof here - 1);
     return strcmp(process->host->name, here) == 0 && process->pid > 0 && kill(process->pid, 0) != 0 &&
