@@ -130,6 +130,17 @@ def test_signals_are_passed_on(job):
     assert run.wait().status == 7
 
 
+def test_a_signal_to_the_whole_group_reaches_the_command_once(job):
+    run = start(job, sys.executable, "-c", COUNT_SIGNALS).wait_for_output("ready")
+    os.kill(run.pid, signal.SIGSTOP)  # so that a second copy could not merge with the first
+    os.killpg(run.pid, signal.SIGUSR1)
+    run.wait_for_output("SIGUSR1")
+    os.kill(run.pid, signal.SIGCONT)
+    os.kill(run.pid, signal.SIGTERM)
+
+    assert (run.wait().status, run.stdout) == (7, "ready\nSIGUSR1\n")
+
+
 def test_control_c_reaches_the_command_once(job):
     keyboard, terminal = pty.openpty()
     command = ["sh", "-c", f'exec <{os.ttyname(terminal)} "$@"', "sh", COMMAND, "run", sys.executable]
