@@ -11,6 +11,7 @@
 #include "shim/signal/dispositions.h"
 #include "shim/signal/faults.h"
 #include "shim/signal/termination.h"
+#include "shim/stack.h"
 #include "shim/system.h"
 #include "shim/threads.h"
 #include "shim/unwind/unwind.h"
@@ -145,6 +146,7 @@ static bool start(void)
         return false;
     ht_faults_guard_table();
     ht_unwind_load();
+    ht_stack_prepare();
     if (!ht_threads_start()) {
         ht_say("cannot start the watchdog: %s; this process is not watched", ht_errno_name(errno));
         ht_writer_give_up();

@@ -3,7 +3,15 @@
 #include "shim/log.h"
 #include "shim/modules.h"
 
-#include <execinfo.h>
+#include <dlfcn.h>
+#include <unwind.h>
+
+/* backtrace(3) would load this at its first use, under the loader's lock, and a rehearsal of it makes 150 KiB
+ * of unwind tables resident. */
+static struct {
+    __typeof__(_Unwind_Backtrace) *walk;
+    __typeof__(_Unwind_GetIP) *address_of;
+} libgcc;
 
 /* `module` carries the last one over to the next frame, which is often in it too. */
 static void add_frame(struct ht_text *text, uintptr_t address, unsigned flags, struct ht_module *module)
@@ -45,12 +53,30 @@ void ht_json_caller(struct ht_text *json, const char *key, uintptr_t address)
     ht_json_string(json, key, frame);
 }
 
+void ht_stack_prepare(void)
+{
+    void *library = libgcc.walk ? NULL : dlopen("libgcc_s.so.1", RTLD_NOW | RTLD_LOCAL);
+
+    if (library && (*(void **)&libgcc.address_of = dlsym(library, "_Unwind_GetIP")))
+        *(void **)&libgcc.walk = dlsym(library, "_Unwind_Backtrace");
+    if (!libgcc.walk)
+        dlerror();
+}
+
+static _Unwind_Reason_Code take_frame(struct _Unwind_Context *frame, void *context)
+{
+    struct ht_stack *stack = context;
+    uintptr_t address = libgcc.address_of(frame);
+
+    if (!address || stack->count == HT_MAX_FRAMES)
+        return _URC_END_OF_STACK;
+    stack->address[stack->count++] = address;
+    return _URC_NO_REASON;
+}
+
 void ht_stack_here(struct ht_stack *stack)
 {
-    void *frames[HT_MAX_FRAMES];
-    int count = backtrace(frames, HT_MAX_FRAMES);
-
-    *stack = (struct ht_stack){.count = (unsigned)count};
-    for (int i = 0; i < count; i++)
-        stack->address[i] = (uintptr_t)frames[i];
+    *stack = (struct ht_stack){0};
+    if (libgcc.walk)
+        libgcc.walk(take_frame, stack);
 }

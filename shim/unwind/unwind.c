@@ -33,9 +33,8 @@ struct walk {
 void ht_unwind_load(void)
 {
     libunwind_address = libunwind_address ? libunwind_address : ht_libunwind_load();
-    /* Even beside libunwind, because ht_stack_here uses it. */
     void *frame;
-    glibc_is_warm = backtrace(&frame, 1) > 0 && !libunwind_address;
+    glibc_is_warm = !libunwind_address && backtrace(&frame, 1) > 0;
 
     struct ht_module libgcc;
     void *handle = glibc_is_warm ? dlopen("libgcc_s.so.1", RTLD_LAZY | RTLD_NOLOAD) : NULL;
