@@ -7,7 +7,9 @@
 
 #define CAPACITY_BITS 12
 #define CAPACITY (1U << CAPACITY_BITS)
-#define WINDOW 64 /* an entry lies within this many places of its key's */
+#define FRONT_BITS 8
+#define FRONT_WINDOW 4             /* places that are tried first, in the table's front */
+#define WINDOW (FRONT_WINDOW + 64) /* places that an entry may take */
 #define MOST_SHOWN 8
 
 /* `tags` says who owns each place, and is all that a search reads. */
@@ -23,9 +25,11 @@ static uintptr_t tag_of(unsigned kind, uintptr_t key)
     return key | (uintptr_t)(1 + (kind == HT_LEDGER_MANAGED ? HT_LEDGER_DEVICE : kind)) << 60;
 }
 
+/* The first hundred or so entries fit in the front, and leave the other pages untouched. */
 static unsigned place_of(uintptr_t tag, unsigned step)
 {
-    return (unsigned)((tag * UINT64_C(0x9e3779b97f4a7c15) >> (64 - CAPACITY_BITS)) + step) % CAPACITY;
+    unsigned bits = step < FRONT_WINDOW ? FRONT_BITS : CAPACITY_BITS;
+    return (unsigned)((tag * UINT64_C(0x9e3779b97f4a7c15) >> (64 - bits)) + step) % CAPACITY;
 }
 
 /* Returns a place near `tag`'s that held `wanted` and is now the caller's, or -1. */
