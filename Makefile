@@ -42,7 +42,7 @@ TOOL_LIBS  = -ldw -lelf -ljansson -lz -lstdc++ -pthread -ldl
 
 ARCH       := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 COMMON_SRC := $(wildcard common/*.c)
-SHIM_SRC   := $(wildcard shim/*.c shim/*/*.c shim/arch/$(ARCH).S shim/*/*_$(ARCH).S)
+SHIM_SRC   := $(wildcard shim/*/*_$(ARCH).S shim/arch/$(ARCH).S shim/*.c shim/*/*.c)
 TOOL_SRC   := $(wildcard tools/hangtrap/*.c tools/hangtrap/*/*.c)
 COMMON_OBJ := $(COMMON_SRC:%=$(BUILD)/obj/%.o)
 SHIM_OBJ   := $(SHIM_SRC:%=$(BUILD)/obj/%.o)

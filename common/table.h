@@ -10,16 +10,17 @@
 #include <stdint.h>
 
 #define HT_MAX_PROCESSES 1024
-#define HT_MAX_SLOTS 64 /* watched threads of one process */
-#define HT_RECENT 8     /* a power of two */
+#define HT_MAX_SLOTS 64                /* watched threads of one process */
+#define HT_RECENT 8                    /* a power of two */
+#define HT_DONE_STEP (256 / HT_RECENT) /* so that one byte of a slot's `done` is a place in the ring */
 #define HT_MAX_NESTED 3
 #define HT_CALL_ARGS 6
 #define HT_MAX_ONCE 4096 /* a power of two */
 
 /* One call. `aux` and `arg` mean what the hook file of its API says. */
 struct ht_call {
-    uint32_t id, aux;
     uintptr_t caller;
+    uint32_t aux, id; /* `id` is next to `arg` so that one move copies both */
     uintptr_t arg[HT_CALL_ARGS];
 };
 
@@ -33,7 +34,7 @@ struct ht_anchor {
 struct ht_slot {
     struct ht_anchor anchor; /* of the outermost open call */
     uint32_t id;             /* that call, or else the last one */
-    uint32_t done;           /* outermost calls completed, times sizeof(struct ht_call) */
+    uint32_t done;           /* outermost calls completed, times HT_DONE_STEP */
     uint32_t polls;          /* outermost tests that returned in vain, and all outermost polls */
     uint32_t hits;           /* sum of what those polls reported as done */
     uint32_t inner_poll;     /* the last poll made inside another call */

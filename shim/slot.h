@@ -47,7 +47,7 @@ static inline bool ht_is_inside(const struct ht_slot *slot)
 /* Returns the record that the next outermost call fills, which is that of the open one while it lasts. */
 static inline struct ht_call *ht_next_call(struct ht_slot *slot)
 {
-    return (struct ht_call *)((char *)slot->recent + (slot->done & (sizeof slot->recent - 1)));
+    return (struct ht_call *)((char *)slot->recent + (uint8_t)slot->done * (sizeof slot->recent / 256));
 }
 
 /* Opens an outermost call of manner POLL. Inside another call, set `inner_poll` and jump to the real one. */
@@ -71,7 +71,7 @@ static inline struct ht_call *ht_next_call(struct ht_slot *slot)
 static inline void ht_leave(struct ht_slot *slot)
 {
     slot->anchor.frame = 0;
-    slot->done += sizeof(struct ht_call);
+    slot->done += HT_DONE_STEP;
 }
 
 /* Closes an outermost test that found nothing. It takes no place among the recent calls. */

@@ -142,7 +142,7 @@ INLINE CUresult leave_wait(enum way way, unsigned id, enum ht_manner manner, CUr
         struct ht_cuda_call open;                                                                \
         if (!real)                                                                               \
             return HT_CUDA_SHARED_OBJECT_SYMBOL_NOT_FOUND;                                       \
-        open.call = (struct ht_call){id, ht_cuda_current_gpu, 0, {THREE(__VA_ARGS__, 0, 0, 0)}}; \
+        open.call = (struct ht_call){0, ht_cuda_current_gpu, id, {THREE(__VA_ARGS__, 0, 0, 0)}}; \
         open.real = real;                                                                        \
         open.scope = role < HT_ROLE_SWITCH ? HT_OPEN(&open.call) : (struct ht_scope){0};         \
         ht_cuda_before(&open);                                                                   \
@@ -153,25 +153,25 @@ INLINE CUresult leave_wait(enum way way, unsigned id, enum ht_manner manner, CUr
     }
 
 /* An outermost wait takes the hot path, and keeps the general way apart so as not to pay for its frame. */
-#define WRAPPER(function, way, id, manner, role, parameters, arguments, ...) \
-    GENERAL(function, way, id, role, parameters, arguments, __VA_ARGS__)     \
-    static __attribute__((noinline)) CUresult apart_##function parameters    \
-    {                                                                        \
-        return general_##function arguments;                                 \
-    }                                                                        \
-    CUresult function parameters                                             \
-    {                                                                        \
-        if (role > HT_ROLE_WAIT_EVENT)                                       \
-            return general_##function arguments;                             \
-        CUresult(*real) parameters = known_real(way, id);                    \
-        struct ht_slot *slot = ht_self;                                      \
-        if (!real || !ht_is_idle(slot))                                      \
-            return apart_##function arguments;                               \
-        struct ht_call *call = ht_next_call(slot);                           \
-        call->aux = ht_cuda_current_gpu;                                     \
-        call->arg[0] = FIRST(__VA_ARGS__, 0);                                \
-        HT_ENTER(slot, call, id);                                            \
-        return leave_wait(way, id, manner, real arguments);                  \
+#define WRAPPER(function, way, id, manner, role, parameters, arguments, ...)      \
+    GENERAL(function, way, id, role, parameters, arguments, __VA_ARGS__)          \
+    static HT_BULK __attribute__((noinline)) CUresult apart_##function parameters \
+    {                                                                             \
+        return general_##function arguments;                                      \
+    }                                                                             \
+    HT_BULK CUresult function parameters                                          \
+    {                                                                             \
+        if (role > HT_ROLE_WAIT_EVENT)                                            \
+            return general_##function arguments;                                  \
+        CUresult(*real) parameters = known_real(way, id);                         \
+        struct ht_slot *slot = ht_self;                                           \
+        if (!real || !ht_is_idle(slot))                                           \
+            return apart_##function arguments;                                    \
+        struct ht_call *call = ht_next_call(slot);                                \
+        call->aux = ht_cuda_current_gpu;                                          \
+        call->arg[0] = FIRST(__VA_ARGS__, 0);                                     \
+        HT_ENTER(slot, call, id);                                                 \
+        return leave_wait(way, id, manner, real arguments);                       \
     }
 
 #define HT_CALL(name, class, manner, role, parameters, ...)                                              \

@@ -34,13 +34,16 @@ enum ht_mpi_kind {
 
 /* Argument positions count from 1; 0 means none. */
 struct ht_mpi_row {
-    unsigned char kind, comm, peer, tag, count, datatype, request, out;
+    unsigned char kind, arity, comm, peer, tag, count, datatype, request, out;
 };
 
 #define HT_MPI_ROW(kind, arity, large, ...) \
     {                                       \
-        HT_MPI_##kind, __VA_ARGS__          \
+        HT_MPI_##kind, arity, __VA_ARGS__   \
     }
+
+/* Any context. An id that is not an MPI call's gives a row of kind TIMED with no arguments. */
+const struct ht_mpi_row *ht_mpi_row_of(unsigned id);
 
 static inline bool ht_mpi_is_numbered(unsigned kind)
 {
@@ -49,12 +52,13 @@ static inline bool ht_mpi_is_numbered(unsigned kind)
 
 /* Lies over a call's `arg`. Only the members that the call's row names are written. */
 struct __attribute__((may_alias)) ht_mpi_arguments {
-    uint32_t comm, datatype;
-    int32_t peer;
     union {
         int32_t tag;
         uint32_t number; /* of a collective */
     };
+    uint32_t comm;
+    int32_t peer;
+    uint32_t datatype;
     int64_t count;
     union {
         struct {

@@ -7,9 +7,9 @@
 
 #include <errno.h>
 #include <pthread.h>
-#include <string.h>
 
-struct ht_mpi_comm ht_mpi_comms[HT_MPI_COMMS];
+struct ht_mpi_comm ht_mpi_comms[HT_MPI_COMMS], *ht_mpi_comm_index[HT_MPI_COMMS];
+static unsigned filled; /* places, and so entries beside the empty one */
 
 /* Held only to change the tables of this file, never across a call into MPI. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -25,17 +25,21 @@ static uint64_t members_hash(const struct ht_mpi_comm *comm)
     return comm->local->hash + comm->peers->hash;
 }
 
-/* Returns the handle's own place, else the first that holds no live communicator, else NULL. */
-static struct ht_mpi_comm *place_for(uint32_t handle)
+/* Returns the handle's own entry, else the first near its place that holds no live communicator, else NULL.
+ */
+static struct ht_mpi_comm *entry_for(uint32_t handle)
 {
     struct ht_mpi_comm *own = ht_mpi_comm_place(handle);
-    struct ht_mpi_comm *first = &ht_mpi_comms[ht_mpi_hash(handle, HT_MPI_COMM_BITS)];
+    struct ht_mpi_comm **first = &ht_mpi_comm_index[ht_mpi_hash(handle, HT_MPI_COMM_BITS)];
 
-    if (own->handle == handle)
+    if (own != ht_mpi_comms)
         return own;
-    for (struct ht_mpi_comm *place = first; place < first + HT_MPI_COMM_PROBES; place++)
-        if (!place->id || place->freed)
-            return place;
+    for (struct ht_mpi_comm **place = first; place < first + HT_MPI_COMM_PROBES; place++) {
+        if (*place == ht_mpi_comms)
+            HT_STORE(*place, &ht_mpi_comms[HT_ADD(filled, 1)]);
+        if (!(*place)->id || (*place)->freed)
+            return *place;
+    }
     return NULL;
 }
 
@@ -44,13 +48,14 @@ static void enter(uint32_t handle, struct ht_mpi_comm comm)
     uint64_t id = comm.local && comm.peers ? comm.id : 0;
 
     pthread_mutex_lock(&lock);
-    struct ht_mpi_comm *place = place_for(handle);
-    if (place) {
-        HT_SWAP(place->id, 0);
+    struct ht_mpi_comm *entry = handle ? entry_for(handle) : NULL;
+    if (entry) {
+        HT_SWAP(entry->id, 0);
         comm.id = 0;
+        comm.next = 1;
         comm.handle = handle;
-        *place = comm;
-        HT_STORE(place->id, id);
+        *entry = comm;
+        HT_STORE(entry->id, id);
     }
     pthread_mutex_unlock(&lock);
 }
@@ -101,13 +106,23 @@ static struct ht_mpi_comm identify(const struct ht_call *call, enum ht_mpi_kind 
     return comm;
 }
 
+unsigned ht_mpi_comms_used(void)
+{
+    return 1 + HT_LOAD(filled);
+}
+
+void ht_mpi_comms_prepare(void)
+{
+    for (size_t i = 0; !HT_LOAD(ht_mpi_comm_index[HT_MPI_COMMS - 1]) && i < HT_MPI_COMMS; i++)
+        (void)HT_CAS(ht_mpi_comm_index[i], NULL, ht_mpi_comms);
+}
+
 void ht_mpi_comms_start(void)
 {
     const struct ht_mpi_members *all = ht_mpi_members_from(0, ht_mpi.size);
     const struct ht_mpi_members *one = ht_mpi_members_from(ht_mpi.rank, 1);
     uint64_t self_id = mix(HT_HASH_SEED, (uint64_t)ht_mpi.rank);
 
-    memset(ht_mpi_comms, 0, sizeof ht_mpi_comms); /* the watchdog must not fault these pages in */
     enter((uint32_t)ht_mpi.world, (struct ht_mpi_comm){.id = HT_MPI_WORLD_ID, .local = all, .peers = all});
     enter((uint32_t)ht_mpi.self,
           (struct ht_mpi_comm){.id = self_id, .local = one, .peers = one, .made_by = HT_CALL_MPI_Init});

@@ -12,24 +12,25 @@ enum {
     HT_MPI_COMM_PROBES = 16,
     HT_MPI_COMMS = (1 << HT_MPI_COMM_BITS) + HT_MPI_COMM_PROBES,
     HT_MPI_HISTORY = 8, /* a power of two */
-    HT_MPI_ID_BITS = 10,
     HT_MPI_WORLD_ID = 1,
 };
-_Static_assert(HT_CALL_COUNT <= 1 << HT_MPI_ID_BITS, "a call's id must fit in a word of history");
 
 struct ht_mpi_comm {
-    uint32_t handle;
-    uint32_t begun;                   /* collectives */
-    uint32_t history[HT_MPI_HISTORY]; /* by number: the root, shifted left past the call's id */
-    uint64_t id;                      /* 0 if nothing is known */
+    uint32_t next, handle;        /* `next` numbers its collectives; both lie as in struct ht_mpi_arguments */
+    uint32_t ids[HT_MPI_HISTORY]; /* of the last collectives, by number */
+    int32_t roots[HT_MPI_HISTORY]; /* of those that have one */
+    uint64_t id;                   /* 0 if nothing is known */
     const struct ht_mpi_members *local;
     const struct ht_mpi_members *peers; /* the remote group of an intercommunicator, else `local` */
     uint16_t made_by;
     bool freed;
 };
 
-/* Open addressing with no wrapping. A place is never emptied, and the last is never filled. */
+/* Handed out in order, so that few communicators touch few pages. The first stays empty. */
 extern struct ht_mpi_comm ht_mpi_comms[HT_MPI_COMMS];
+
+/* Open addressing with no wrapping. A place is never emptied, and the last is never filled. */
+extern struct ht_mpi_comm *ht_mpi_comm_index[HT_MPI_COMMS];
 
 #define HT_MPI_MULTIPLIER UINT32_C(0x9e3779b1)
 
@@ -39,19 +40,23 @@ static inline uint32_t ht_mpi_hash(uint32_t handle, unsigned bits)
     return handle * HT_MPI_MULTIPLIER >> (32 - bits);
 }
 
-/* Returns a handle's entry, or else an empty one. It calls nothing, so a wrapper's arguments stay in their
+/* Returns a handle's entry, or else the empty one. It calls nothing, so a wrapper's arguments stay in their
  * registers. */
 static inline __attribute__((always_inline)) struct ht_mpi_comm *ht_mpi_comm_place(uint32_t handle)
 {
-    struct ht_mpi_comm *comm = &ht_mpi_comms[ht_mpi_hash(handle, HT_MPI_COMM_BITS)];
-    __asm__("" : "+r"(comm)); /* keeps the compiler from working out the address again at each use */
-    if (__builtin_expect(comm->handle != handle, 0)) {
-        __asm__("" : "+r"(comm)); /* and from merging the loop's tests with that one */
-        while (comm->handle && comm->handle != handle)
-            comm++;
-    }
+    struct ht_mpi_comm **place = &ht_mpi_comm_index[ht_mpi_hash(handle, HT_MPI_COMM_BITS)];
+    struct ht_mpi_comm *comm = __atomic_load_n(place, __ATOMIC_RELAXED);
+
+    while (__builtin_expect(comm->handle != handle, 0) && comm->handle)
+        comm = __atomic_load_n(++place, __ATOMIC_RELAXED);
     return comm;
 }
+
+/* Any context. Returns how many of ht_mpi_comms are handed out. */
+unsigned ht_mpi_comms_used(void);
+
+/* Slow path, any number of times. Must come before the first ht_mpi_comm_place. */
+void ht_mpi_comms_prepare(void);
 
 /* Slow path, after MPI_Init. Enters MPI_COMM_WORLD and MPI_COMM_SELF. */
 void ht_mpi_comms_start(void);

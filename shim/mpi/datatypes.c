@@ -5,7 +5,6 @@
 #include "shim/system.h"
 
 #include <errno.h>
-#include <string.h>
 
 enum { DERIVED_BITS = 9 };
 
@@ -78,7 +77,6 @@ void ht_mpi_datatypes_start(void)
 {
     char name[32];
 
-    memset(derived, 0, sizeof derived); /* the watchdog must not fault these pages in */
     for (size_t i = 0; i < HT_COUNT(predefined) && ht_mpi.flavour == HT_MPI_OPEN_MPI; i++)
         predefined[i] = measure(ht_mpi_variable(HT_FORMAT(name, "ompi_mpi_%s", open_mpi_names[i])));
 }

@@ -23,16 +23,6 @@ enum {
 /* A call that is open has a live communicator; a request's or a past call's may have been freed since. */
 enum age { OPEN, PENDING, PAST };
 
-static const struct ht_mpi_row *row_of(unsigned id)
-{
-    static const struct ht_mpi_row none = {.kind = HT_MPI_TIMED}, rows[] = {
-#define HT_CALL(name, class, manner, ...) HT_MPI_ROW(__VA_ARGS__),
-#include "common/calls_mpi.def"
-#undef HT_CALL
-                                                                  };
-    return id - HT_MPI_FIRST_ID < HT_MPI_ROWS ? &rows[id - HT_MPI_FIRST_ID] : &none;
-}
-
 static void define_comm(const struct ht_mpi_comm *comm)
 {
     char buffer[DEFINITION_BYTES];
@@ -84,7 +74,7 @@ static void add_peers(struct ht_text *json, const struct ht_mpi_row *row,
 static void add_operation(struct ht_text *json, unsigned id, const struct ht_mpi_arguments *arguments,
                           enum age age)
 {
-    const struct ht_mpi_row *row = row_of(id);
+    const struct ht_mpi_row *row = ht_mpi_row_of(id);
     struct ht_mpi_comm comm;
 
     if (row->comm && ht_mpi_comm_read(ht_mpi_comm_place(arguments->comm), &comm) &&
@@ -172,7 +162,7 @@ static void add_requests(struct ht_text *json, const struct ht_mpi_row *row,
 void ht_mpi_describe(struct ht_text *json, const struct ht_call *call, bool open)
 {
     const struct ht_mpi_arguments *arguments = (const struct ht_mpi_arguments *)call->arg;
-    const struct ht_mpi_row *row = row_of(call->id);
+    const struct ht_mpi_row *row = ht_mpi_row_of(call->id);
     bool test = ht_call_info(call->id)->manner == HT_MANNER_TEST;
 
     if (HT_LOAD(ht_mpi.flavour) == HT_MPI_UNKNOWN)
@@ -185,7 +175,7 @@ void ht_mpi_describe(struct ht_text *json, const struct ht_call *call, bool open
 
 void ht_mpi_json_send(struct ht_text *json, const struct ht_call *call)
 {
-    unsigned kind = row_of(call->id)->kind;
+    unsigned kind = ht_mpi_row_of(call->id)->kind;
 
     if (ht_mpi.flavour != HT_MPI_UNKNOWN && (kind == HT_MPI_SEND || kind == HT_MPI_EXCHANGE))
         add_named(json, call->id, (const struct ht_mpi_arguments *)call->arg, PAST);
@@ -195,16 +185,16 @@ static void add_history(struct ht_text *json, const struct ht_mpi_comm *comm, ui
 {
     char key[20], buffer[HT_MPI_HISTORY * 48];
     struct ht_text text = HT_TEXT(buffer);
+    uint32_t begun = comm->next - 1;
 
-    ht_text_int(&text, comm->begun);
+    ht_text_int(&text, begun);
     for (uint32_t age = 0; age < depth; age++) {
-        uint32_t word = comm->history[(comm->begun - age) % HT_MPI_HISTORY];
-        unsigned id = word & ((1U << HT_MPI_ID_BITS) - 1);
-        if (!ht_mpi_is_numbered(row_of(id)->kind))
+        unsigned place = (begun - age) % HT_MPI_HISTORY, id = comm->ids[place];
+        if (!ht_mpi_is_numbered(ht_mpi_row_of(id)->kind))
             break;
         ht_text_format(&text, " %s", ht_call_info(id)->name + strlen("MPI_"));
 
-        int root = row_of(id)->peer ? world_rank(comm, (int32_t)word >> HT_MPI_ID_BITS) : NOBODY;
+        int root = ht_mpi_row_of(id)->peer ? world_rank(comm, comm->roots[place]) : NOBODY;
         if (root >= 0)
             ht_text_format(&text, ":%d", root);
     }
@@ -219,7 +209,8 @@ static bool add_histories(struct ht_text *json, size_t limit, uint32_t depth, bo
 
     if (ht_mpi_comm_read(world, &comm))
         add_history(json, &comm, HT_MPI_HISTORY - 1);
-    for (const struct ht_mpi_comm *entry = ht_mpi_comms; entry < ht_mpi_comms + HT_MPI_COMMS; entry++) {
+    for (const struct ht_mpi_comm *entry = ht_mpi_comms; entry < ht_mpi_comms + ht_mpi_comms_used();
+         entry++) {
         if (entry == world || !ht_mpi_comm_read(entry, &comm) || (comm.freed && !freed_too) ||
             (comm.local == comm.peers && comm.local->size == 1))
             continue;
@@ -236,7 +227,7 @@ static bool add_histories(struct ht_text *json, size_t limit, uint32_t depth, bo
 
 void ht_mpi_describe_process(struct ht_text *json)
 {
-    /* The oldest word of a history is left out: a collective that is just beginning overwrites it. */
+    /* The oldest entry of a history is left out: a collective that is just beginning overwrites it. */
     static const struct {
         uint32_t depth;
         bool freed_too;

@@ -23,7 +23,6 @@ void ht_mpi_initialized(void)
     ht_mpi_recognize();
     if (ht_mpi.flavour != HT_MPI_UNKNOWN) {
         ht_mpi_comms_start();
-        ht_mpi_requests_start();
         ht_mpi_datatypes_start();
         ht_process_set_rank(ht_mpi.rank, ht_mpi.size);
     }

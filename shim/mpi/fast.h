@@ -1,4 +1,4 @@
-/* What fast_x86_64.S knows of the C structures; hooks.c checks it. HT_MPI_PORTABLE builds without that file.
+/* What fast_x86_64.S knows of the C structures; general.c checks it. HT_MPI_PORTABLE builds hooks.c instead.
  */
 #ifndef HT_MPI_FAST_H
 #define HT_MPI_FAST_H
@@ -15,26 +15,26 @@
     X(SLOT_ID, 16, offsetof(struct ht_slot, id))                         \
     X(SLOT_DONE, 20, offsetof(struct ht_slot, done))                     \
     X(SLOT_POLLS, 24, offsetof(struct ht_slot, polls))                   \
-    X(CALL_ID, 64, offsetof(struct ht_slot, recent[0].id))               \
-    X(CALL_CALLER, 72, offsetof(struct ht_slot, recent[0].caller))       \
+    X(DONE_STEP, 32, HT_DONE_STEP)                                       \
+    X(RING_SCALE, 2, sizeof(struct ht_call) / HT_DONE_STEP)              \
+    X(CALL_CALLER, 64, offsetof(struct ht_slot, recent[0].caller))       \
+    X(CALL_ID, 76, offsetof(struct ht_slot, recent[0].id))               \
     X(CALL_ARG, 80, offsetof(struct ht_slot, recent[0].arg))             \
-    X(CALL_SIZE, 64, sizeof(struct ht_call))                             \
-    X(RING_SIZE, 512, sizeof(struct ht_call) * HT_RECENT)                \
-    X(ARG_COMM, 0, offsetof(struct ht_mpi_arguments, comm))              \
-    X(ARG_DATATYPE, 4, offsetof(struct ht_mpi_arguments, datatype))      \
+    X(ARG_TAG, 0, offsetof(struct ht_mpi_arguments, tag))                \
+    X(ARG_NUMBER, 0, offsetof(struct ht_mpi_arguments, number))          \
+    X(ARG_COMM, 4, offsetof(struct ht_mpi_arguments, comm))              \
     X(ARG_PEER, 8, offsetof(struct ht_mpi_arguments, peer))              \
-    X(ARG_TAG, 12, offsetof(struct ht_mpi_arguments, tag))               \
-    X(ARG_NUMBER, 12, offsetof(struct ht_mpi_arguments, number))         \
+    X(ARG_DATATYPE, 12, offsetof(struct ht_mpi_arguments, datatype))     \
     X(ARG_COUNT, 16, offsetof(struct ht_mpi_arguments, count))           \
     X(ARG_REQUESTS, 24, offsetof(struct ht_mpi_arguments, requests))     \
     X(ARG_SOURCE, 24, offsetof(struct ht_mpi_arguments, source))         \
     X(ARG_SOURCE_TAG, 28, offsetof(struct ht_mpi_arguments, source_tag)) \
-    X(COMM_BEGUN, 4, offsetof(struct ht_mpi_comm, begun))                \
-    X(COMM_HISTORY, 8, offsetof(struct ht_mpi_comm, history))            \
-    X(COMM_SIZE, 72, sizeof(struct ht_mpi_comm))                         \
+    X(COMM_NEXT, 0, offsetof(struct ht_mpi_comm, next))                  \
+    X(COMM_HANDLE, 4, offsetof(struct ht_mpi_comm, handle))              \
+    X(COMM_IDS, 8, offsetof(struct ht_mpi_comm, ids))                    \
+    X(COMM_ROOTS, 40, offsetof(struct ht_mpi_comm, roots))               \
     X(COMM_BITS, 10, HT_MPI_COMM_BITS)                                   \
     X(HISTORY, 8, HT_MPI_HISTORY)                                        \
-    X(ID_BITS, 10, HT_MPI_ID_BITS)                                       \
     X(REQUEST_ID, 4, offsetof(struct ht_mpi_request, id))                \
     X(REQUEST_ARG, 8, offsetof(struct ht_mpi_request, arguments))        \
     X(REQUEST_SIZE, 40, sizeof(struct ht_mpi_request))                   \

@@ -1,8 +1,8 @@
-/* The common case of the wrappers in hooks.c. With six arguments live and three registers free, compiled code
- * spends a third of its instructions on moving them about. Anything unusual jumps to the C wrapper before a
- * store has been made, so that one remains the definition of what a wrapper does.
+/* The MPI wrappers on x86-64: the common case of steps.h. With six arguments live and three registers free,
+ * compiled code spends a third of its instructions on moving them about. Anything unusual jumps to general.c
+ * before a store has been made.
  *
- * r11 is the slot, rax the offset of the call's record in its ring, and r10 a temporary. */
+ * rbp is the slot, rax the place of the call's record in its ring, and r10 and r11 are temporaries. */
 #include "shim/mpi/fast.h"
 
 #if HT_MPI_FAST
@@ -11,8 +11,14 @@
 #define X(name, value, meaning) .set .L##name, value;
 HT_MPI_LAYOUT(X)
 
-/* Applies an instruction to argument `n` and a destination. `narrow` and `wide` take 32 and 64 bits of it,
- * and are for use before anything is pushed. */
+#define RECORD(member) (member)(%rbp,%rax,.LRING_SCALE)
+#define ARGUMENT(member) RECORD(.LCALL_ARG + member)
+#define REQUEST(member) (member)(%rsi,%rdx)
+
+/* Argument `n`, from the seventh on. .Lbelow counts what has been pushed since rbp was. */
+#define STACKED(n) (8 * (n - 5 + .Lbelow))(%rsp)
+
+/* Applies an instruction to argument `n` and a destination. `narrow` and `wide` take 32 and 64 bits of it. */
 .macro pick n, instruction, to, first, rest:vararg
     .if \n == 1
         \instruction \first, \to
@@ -25,7 +31,7 @@ HT_MPI_LAYOUT(X)
     .if \n <= 6
         pick \n, "\instruction", "\to", %edi, %esi, %edx, %ecx, %r8d, %r9d
     .else
-        \instruction (8 * (\n - 6))(%rsp), \to
+        \instruction STACKED(\n), \to
     .endif
 .endm
 
@@ -33,190 +39,206 @@ HT_MPI_LAYOUT(X)
     .if \n <= 6
         pick \n, "\instruction", "\to", %rdi, %rsi, %rdx, %rcx, %r8, %r9
     .else
-        \instruction (8 * (\n - 6))(%rsp), \to
+        \instruction STACKED(\n), \to
     .endif
 .endm
 
-/* Stores 32 bits of argument `n`, if there is one, in the record. */
+/* Stores 32 bits of argument `n`, if there is one, in the record. From the stack, it leaves them in xmm0. */
 .macro store n, member
     .if \n > 6
-        narrow \n, movl, %r10d
-        movl %r10d, (.LCALL_ARG + \member)(%r11,%rax)
+        movd STACKED(\n), %xmm0
+        movd %xmm0, ARGUMENT(\member)
     .elseif \n
-        narrow \n, movl, "(.LCALL_ARG + \member)(%r11,%rax)"
+        narrow \n, movl, "(.LCALL_ARG + \member)(%rbp,%rax,.LRING_SCALE)"
     .endif
 .endm
 
-.macro find_record
-    movl .LSLOT_DONE(%r11), %eax
-    andl $(.LRING_SIZE - 1), %eax
+.macro push_word what:vararg
+    pushq \what
+    .cfi_adjust_cfa_offset 8
+    .set .Lbelow, .Lbelow + 1
 .endm
 
-.macro return
+.macro push_rbp
+    pushq %rbp
+    .cfi_def_cfa_offset 16
+    .cfi_offset %rbp, -16
+    .set .Lbelow, 0
+.endm
+
+/* Undoes all pushes, and leaves by the given instruction. */
+.macro depart how:vararg
     .cfi_remember_state
-    leave
-    .cfi_def_cfa %rsp, 8
-    ret
+    .if .Lbelow
+        addq $(8 * .Lbelow), %rsp
+        .cfi_def_cfa_offset 16
+    .endif
+    popq %rbp
+    .cfi_def_cfa_offset 8
+    .cfi_restore %rbp
+    \how
     .cfi_restore_state
 .endm
 
-.macro close_call
-    movq $0, .LSLOT_FRAME(%r11)
-    addl $.LCALL_SIZE, .LSLOT_DONE(%r11)
-.endm
-
-/* Leaves the communicator's entry in r10. */
-.macro find_comm comm, otherwise
-    narrow \comm, "imull $.LMULTIPLIER,", %eax
-    shrl $(32 - .LCOMM_BITS), %eax
-    imull $.LCOMM_SIZE, %eax, %eax
-    leaq ht_mpi_comms(%rip), %r10
-    addq %rax, %r10
+/* Leaves the communicator's entry in r11, or jumps out of line to `probe_further`, which comes back. */
+.macro find_comm comm
     .if \comm > 6
-        narrow \comm, movl, %eax
-        cmpl %eax, (%r10)
+        movl STACKED(\comm), %r10d
+        imull $.LMULTIPLIER, %r10d, %eax
     .else
-        narrow \comm, cmpl, "(%r10)"
+        narrow \comm, "imull $.LMULTIPLIER,", %eax
     .endif
-    jne \otherwise
+    shrl $(32 - .LCOMM_BITS), %eax
+    leaq ht_mpi_comm_index(%rip), %r11
+    movq (%r11,%rax,8), %r11
+    .if \comm > 6
+        cmpl %r10d, .LCOMM_HANDLE(%r11)
+    .else
+        narrow \comm, cmpl, ".LCOMM_HANDLE(%r11)"
+    .endif
+    jne 6f
+7:
 .endm
 
-/* Leaves the collective's number in r10d. */
+.macro probe_further comm
+6:  narrow \comm, movl, %r10d
+    call probe
+    jmp 7b
+.endm
+
 .macro count_collective id, root
-    movl .LCOMM_BEGUN(%r10), %eax
-    incl %eax
-    andl $(.LHISTORY - 1), %eax
-    .if \root
-        .if \root > 6
-            narrow \root, movd, %xmm0
-            movd %xmm0, .LCOMM_HISTORY(%r10,%rax,4)
-        .else
-            narrow \root, movl, ".LCOMM_HISTORY(%r10,%rax,4)"
-        .endif
-        shll $.LID_BITS, .LCOMM_HISTORY(%r10,%rax,4)
-        orl $\id, .LCOMM_HISTORY(%r10,%rax,4)
-    .else
-        movl $\id, .LCOMM_HISTORY(%r10,%rax,4)
+    movq .LCOMM_NEXT(%r11), %r10 /* and the handle */
+    movq %r10, ARGUMENT(.LARG_NUMBER)
+    andl $(.LHISTORY - 1), %r10d
+    movl $\id, .LCOMM_IDS(%r11,%r10,4)
+    store \root, .LARG_PEER
+    .if \root > 6
+        movd %xmm0, .LCOMM_ROOTS(%r11,%r10,4)
+    .elseif \root
+        narrow \root, movl, ".LCOMM_ROOTS(%r11,%r10,4)"
     .endif
-    incl .LCOMM_BEGUN(%r10)
-    movl .LCOMM_BEGUN(%r10), %r10d
+    incl .LCOMM_NEXT(%r11)
 .endm
 
-/* Saves the slot at -8(%rbp) and argument `kept` at -16(%rbp), if it is in a register, then makes the call. */
+.macro store_source comm
+    .if \comm - 2 > 6
+        movups STACKED(\comm - 2), %xmm0
+        shufps $8, %xmm0, %xmm0
+        movlps %xmm0, ARGUMENT(.LARG_SOURCE) /* and its tag */
+    .else
+        store (\comm - 2), .LARG_SOURCE
+        store (\comm - 1), .LARG_SOURCE_TAG
+    .endif
+.endm
+
+/* Makes the call, after saving argument `kept` for `recall` if it is in a register. */
 .macro call_real real, arity, kept
-    .set .Lpushes, 1
-    pushq %r11
-    .if \kept >= 1 && \kept <= 6
-        .set .Lpushes, 2
-        .set .Ln, 1
-        .irp register, %rdi, %rsi, %rdx, %rcx, %r8, %r9
-            .if .Ln == \kept
-                pushq \register
-            .endif
-            .set .Ln, .Ln + 1
-        .endr
-    .endif
-    .set .Ln, \arity
-    .if \arity > 6
-        .set .Lpushes, .Lpushes + \arity - 6
-    .endif
-    .if .Lpushes % 2
-        pushq %r11
-    .endif
-    .rept 7
-        .if .Ln > 6
-            pushq (8 * (.Ln - 5))(%rbp)
-            .set .Ln, .Ln - 1
+    .set .Ln, 1
+    .irp register, %rdi, %rsi, %rdx, %rcx, %r8, %r9
+        .if .Ln == \kept
+            push_word \register
         .endif
+        .set .Ln, .Ln + 1
+    .endr
+    .set .Ln, 6
+    .if \arity > 6
+        .set .Ln, \arity
+    .endif
+    .if (.Lbelow + .Ln) % 2
+        push_word %rax
+    .endif
+    .rept .Ln - 6
+        push_word STACKED(.Ln)
+        .set .Ln, .Ln - 1
     .endr
     call *\real(%rip)
-    movq -8(%rbp), %r11
 .endm
 
 .macro recall kept, to
     .if \kept <= 6
-        movq -16(%rbp), \to
+        movq (8 * (.Lbelow - 1))(%rsp), \to
     .else
-        movq (8 * (\kept - 5))(%rbp), \to
+        movq STACKED(\kept), \to
     .endif
 .endm
 
 /* After a call that succeeded. Leaves the result, 0, in eax. */
-.macro keep_request id, request, whole
+.macro keep_request id, kind, request, comm, count
     recall \request, %rdi
     movl (%rdi), %edi
     imull $.LMULTIPLIER, %edi, %edx
     shrl $(32 - .LREQUEST_BITS), %edx
     imull $.LREQUEST_SIZE, %edx, %edx
     leaq ht_mpi_requests(%rip), %rsi
-    cmpl %edi, (%rsi,%rdx)
+    cmpl %edi, REQUEST(0)
     jne 3f
-    movl .LSLOT_DONE(%r11), %ecx
-    andl $(.LRING_SIZE - 1), %ecx
-    movl $\id, .LREQUEST_ID(%rsi,%rdx)
-    movups .LCALL_ARG(%r11,%rcx), %xmm0
-    movups %xmm0, .LREQUEST_ARG(%rsi,%rdx)
-    .if \whole
-        movups (.LCALL_ARG + 16)(%r11,%rcx), %xmm0
-        movups %xmm0, (.LREQUEST_ARG + 16)(%rsi,%rdx)
+    .set .Lskip, 0 /* bytes; the copy begins at the id, unless it has to reach the last argument */
+    .if \kind == .LEXCHANGE || \comm == 0
+        movl $\id, REQUEST(.LREQUEST_ID)
+        .set .Lskip, .LREQUEST_ARG - .LREQUEST_ID
+    .endif
+    .if \comm
+        movzbl .LSLOT_DONE(%rbp), %ecx
+        movups (.LCALL_ID + .Lskip)(%rbp,%rcx,.LRING_SCALE), %xmm0
+        movups %xmm0, REQUEST(.LREQUEST_ID + .Lskip)
+    .endif
+    .if \count
+        movups (.LCALL_ID + .Lskip + 16)(%rbp,%rcx,.LRING_SCALE), %xmm0
+        movups %xmm0, REQUEST(.LREQUEST_ID + .Lskip + 16)
     .endif
 .endm
 
-.macro fast slow, real, id, variant, test, kind, arity, comm, peer, tag, count, datatype, request, out
+.macro fast real, id, variant, test, kind, arity, comm, peer, tag, count, datatype, request, out
     .set .Lone_request, \kind == .LWAIT && \count == 0
-    .set .Lmakes_request, \kind != .LWAIT && \request
+    .set .Lmakes_request, \kind != .LWAIT && \kind != .LSTATUS && \request
 
-    movq ht_self@gottpoff(%rip), %r11
-    movq %fs:(%r11), %r11
+    movq ht_self@gottpoff(%rip), %rbp
+    movq %fs:(%rbp), %rbp
     movq (\real + .LREAL_FOUND)(%rip), %rax
-    cmpq %rax, .LSLOT_FRAME(%r11)
+    cmpq %rax, .LSLOT_FRAME(%rbp)
     jae 4f
     .if .Lone_request
         testq %rdi, %rdi
-        jz \slow
+        jz 4f
         movl (%rdi), %r10d
         .if \test
             cmpl (ht_mpi + .LNULL_REQUEST)(%rip), %r10d
-            je \slow
+            je 5f
         .endif
+    .elseif \kind == .LSTATUS
+        narrow \request, movl, %r10d
     .elseif \kind == .LCOLLECTIVE
-        find_comm \comm, \slow
-        count_collective \id, \peer
+        find_comm \comm
     .endif
 
-    find_record
-    .if .Lone_request
-        movq %r10, (.LCALL_ARG + .LARG_REQUESTS)(%r11,%rax)
+    movzbl .LSLOT_DONE(%rbp), %eax
+    .if .Lone_request || \kind == .LSTATUS
+        movq %r10, ARGUMENT(.LARG_REQUESTS)
     .elseif \kind == .LWAIT
-        wide \request, movq, "(.LCALL_ARG + .LARG_REQUESTS)(%r11,%rax)"
+        wide \request, movq, "(.LCALL_ARG + .LARG_REQUESTS)(%rbp,%rax,.LRING_SCALE)"
     .elseif \kind == .LCOLLECTIVE
-        movl %r10d, (.LCALL_ARG + .LARG_NUMBER)(%r11,%rax)
-    .elseif \kind == .LEXCHANGE
-        store (\comm - 2), .LARG_SOURCE
-        store (\comm - 1), .LARG_SOURCE_TAG
+        count_collective \id, \peer
+    .else
+        store \comm, .LARG_COMM
+        store \peer, .LARG_PEER
+        store \tag, .LARG_TAG
     .endif
-    store \comm, .LARG_COMM
-    store \peer, .LARG_PEER
-    store \tag, .LARG_TAG
+    .if \kind == .LEXCHANGE
+        store_source \comm
+    .endif
     store \datatype, .LARG_DATATYPE
     .if \count && (\variant & .LLARGE)
-        wide \count, movq, "(.LCALL_ARG + .LARG_COUNT)(%r11,%rax)"
+        wide \count, movq, "(.LCALL_ARG + .LARG_COUNT)(%rbp,%rax,.LRING_SCALE)"
     .elseif \count
         narrow \count, movslq, %r10
-        movq %r10, (.LCALL_ARG + .LARG_COUNT)(%r11,%rax)
+        movq %r10, ARGUMENT(.LARG_COUNT)
     .endif
-    movl $\id, .LCALL_ID(%r11,%rax)
-    movq (%rsp), %r10
-    movq %r10, .LCALL_CALLER(%r11,%rax)
-    movl $\id, .LSLOT_ID(%r11)
+    movl $\id, RECORD(.LCALL_ID)
+    movq 8(%rsp), %r10
+    movq %r10, RECORD(.LCALL_CALLER)
+    movl $\id, .LSLOT_ID(%rbp)
+    movq %rsp, .LSLOT_FRAME(%rbp)
 
-    .cfi_remember_state
-    pushq %rbp
-    .cfi_def_cfa_offset 16
-    .cfi_offset %rbp, -16
-    movq %rsp, %rbp
-    .cfi_def_cfa_register %rbp
-    movq %rbp, .LSLOT_FRAME(%r11)
     .if \test
         call_real \real, \arity, \out
         testl %eax, %eax
@@ -224,77 +246,138 @@ HT_MPI_LAYOUT(X)
         recall \out, %rdx
         cmpl $0, (%rdx)
         jg 1f
-        movq $0, .LSLOT_FRAME(%r11)
-        incl .LSLOT_POLLS(%r11)
-        return
+        movq $0, .LSLOT_FRAME(%rbp)
+        incl .LSLOT_POLLS(%rbp)
+        depart ret
 1:
         .if \request
-            find_record
-            movq $0, (.LCALL_ARG + .LARG_REQUESTS)(%r11,%rax)
-            xorl %eax, %eax
+            movzbl .LSLOT_DONE(%rbp), %ecx
+            movq $0, (.LCALL_ARG + .LARG_REQUESTS)(%rbp,%rcx,.LRING_SCALE)
         .endif
     .elseif .Lmakes_request
         call_real \real, \arity, \request
         testl %eax, %eax
         jnz 2f
-        keep_request \id, \request, \count
+        keep_request \id, \kind, \request, \comm, \count
     .else
         call_real \real, \arity, 0
     .endif
-2:  close_call
-    return
+2:  movq $0, .LSLOT_FRAME(%rbp)
+    addl $.LDONE_STEP, .LSLOT_DONE(%rbp)
+8:  depart ret
     .if .Lmakes_request
 3:      call ht_mpi_keep_new_request
-        return
+        jmp 8b
     .endif
 
-    /* A call inside another goes straight through. */
-    .cfi_restore_state
-4:  cmpq %rsp, .LSLOT_FRAME(%r11)
-    jbe \slow
-    testl %eax, %eax
-    jz \slow
-    jmp *\real(%rip)
+    .cfi_def_cfa_offset 16
+    .set .Lbelow, 0
+    .if \kind == .LCOLLECTIVE
+        probe_further \comm
+    .elseif .Lone_request && \test
+5:      depart jmp *\real(%rip)
+    .endif
+4:  leaq \real(%rip), %r10
+    jmp unusual
+.endm
+
+.macro begin_function name
+    .type \name, @function
+\name:
+    .cfi_startproc
+.endm
+
+.macro end_function name
+    .cfi_endproc
+    .size \name, . - \name
 .endm
 
 .macro wrapper symbol, name, variant, manner, kind, arity, columns:vararg
+    .set .Lreal_\symbol, ht_mpi_real + ((.Lid_\name - .Lid_MPI_Init) * .LVARIANTS + \variant) * .LREAL_SIZE
     .globl \symbol
-    .type \symbol, @function
     .p2align 4
-\symbol:
-    .cfi_startproc
+    begin_function \symbol
     _CET_ENDBR
+    push_rbp
     .ifdef .L\kind
-        fast ht_mpi_wrap_\symbol, (ht_mpi_real + ((.Lid_\name - .Lid_MPI_Init) * .LVARIANTS + \variant) * .LREAL_SIZE), \
-            .Lid_\name, \variant, .L\manner, .L\kind, \arity, \columns
+        fast .Lreal_\symbol, .Lid_\name, \variant, .L\manner, .L\kind, \arity, \columns
     .else
-        jmp ht_mpi_wrap_\symbol
+        leaq .Lreal_\symbol(%rip), %r10
+        jmp general
     .endif
-    .cfi_endproc
-    .size \symbol, . - \symbol
+    end_function \symbol
 .endm
 
-.macro row name, manner, kind, arity, large, columns:vararg
-    wrapper \name, \name, 0, \manner, \kind, \arity, \columns
-    wrapper P\name, \name, .LPROFILING, \manner, \kind, \arity, \columns
-    .if \large
-        wrapper \name\()_c, \name, .LLARGE, \manner, \kind, \arity, \columns
-        wrapper P\name\()_c, \name, (.LLARGE | .LPROFILING), \manner, \kind, \arity, \columns
+.macro row variant, name, manner, kind, arity, large, columns:vararg
+    .if \variant == 0
+        wrapper \name, \name, \variant, \manner, \kind, \arity, \columns
+    .elseif \variant == .LPROFILING
+        wrapper P\name, \name, \variant, \manner, \kind, \arity, \columns
+    .elseif \large && \variant == .LLARGE
+        wrapper \name\()_c, \name, \variant, \manner, \kind, \arity, \columns
+    .elseif \large
+        wrapper P\name\()_c, \name, \variant, \manner, \kind, \arity, \columns
     .endif
 .endm
+
+    .text
+
+/* Finishes ht_mpi_comm_place for the handle in r10d, whose place is in rax. */
+    begin_function probe
+    leaq ht_mpi_comm_index(%rip), %r11
+    leaq (%r11,%rax,8), %rax
+1:  addq $8, %rax
+    movq (%rax), %r11
+    cmpl %r10d, .LCOMM_HANDLE(%r11)
+    je 2f
+    cmpl $0, .LCOMM_HANDLE(%r11)
+    jne 1b
+2:  ret
+    end_function probe
+
+/* A wrapper jumps to either label with rbp pushed, and its struct ht_mpi_real in r10. A call inside another
+ * goes straight through. */
+    begin_function unusual
+    .cfi_def_cfa_offset 16
+    .cfi_offset %rbp, -16
+    .set .Lbelow, 0
+    cmpq %rsp, .LSLOT_FRAME(%rbp)
+    jbe general
+    testl %eax, %eax
+    jz general
+    depart jmp *(%r10)
+general:
+    movq %rsp, %rbp
+    .cfi_def_cfa_register %rbp
+    .irp register, %r9, %r8, %rcx, %rdx, %rsi, %rdi
+        pushq \register
+    .endr
+    movq %r10, %rdi
+    movq %rsp, %rsi
+    movq %rbp, %rdx
+    call ht_mpi_general
+    leave
+    .cfi_def_cfa %rsp, 8
+    .cfi_restore %rbp
+    ret
+    end_function unusual
 
 /* The manners, and the kinds that are hot enough to be handled here. */
 .set .LCALL, 0; .set .LTEST, 1
-.set .LTIMED, 0; .set .LSEND, 1; .set .LRECV, 2; .set .LEXCHANGE, 3; .set .LWAIT, 4; .set .LCOLLECTIVE, 5
+.set .LTIMED, 0; .set .LSEND, 1; .set .LRECV, 2; .set .LEXCHANGE, 3; .set .LWAIT, 4; .set .LSTATUS, 5
+.set .LCOLLECTIVE, 6
 
 .set .Lid, 0
 #define HT_CALL(name, ...) .set .Lid, .Lid + 1; .set .Lid_##name, .Lid
 #include "common/calls.def"
 #undef HT_CALL
 
+/* A program mostly uses one variant, and so few pages if each lies together. */
     .section ht_bulk, "ax", @progbits /* see HT_BULK */
-#define HT_CALL(name, class, ...) row name, __VA_ARGS__
+#define HT_CALL(name, class, ...) row \variant, name, __VA_ARGS__
+.irp variant, 0, 1, 2, 3
 #include "common/calls_mpi.def"
+.endr
 #endif
 
     .section .note.GNU-stack, "", @progbits

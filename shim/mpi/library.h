@@ -35,6 +35,7 @@ const char *ht_mpi_symbol_name(unsigned symbol, char name[HT_MPI_NAME_MAX]);
 void *ht_mpi_resolve(unsigned symbol);
 
 enum { HT_MPI_ANY_TAG = -1, HT_MPI_UNDEFINED = -32766, HT_MPI_SUCCESS = 0 };
+enum { HT_MPI_ERROR_OTHER = 16 }; /* an error class in every MPI */
 
 /* What differs between the two ABIs. */
 enum {

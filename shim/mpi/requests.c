@@ -3,14 +3,7 @@
 #include "shim/mpi/library.h"
 #include "shim/system.h"
 
-#include <string.h>
-
 struct ht_mpi_request ht_mpi_requests[(1 << HT_MPI_REQUEST_BITS) + HT_MPI_REQUEST_PROBES];
-
-void ht_mpi_requests_start(void)
-{
-    memset(ht_mpi_requests, 0, sizeof ht_mpi_requests); /* the watchdog must not fault these pages in */
-}
 
 struct ht_mpi_request *ht_mpi_request_claim(uint32_t handle)
 {

@@ -26,9 +26,6 @@ static inline struct ht_mpi_request *ht_mpi_request_place(uint32_t handle)
     return &ht_mpi_requests[ht_mpi_hash(handle, HT_MPI_REQUEST_BITS)];
 }
 
-/* Slow path, after MPI_Init. */
-void ht_mpi_requests_start(void);
-
 /* Any context. Says whether a handle is null, or stands for every request that was complete from the start.
  */
 bool ht_mpi_request_is_done(uint32_t handle);

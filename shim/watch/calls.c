@@ -61,7 +61,7 @@ void ht_json_open_calls(struct ht_text *json, const struct ht_watch *watch)
 void ht_json_recent_calls(struct ht_text *json, const struct ht_watch *watch)
 {
     struct ht_slot slot = *watch->slot;
-    unsigned next = slot.done / sizeof(struct ht_call);
+    unsigned next = slot.done / HT_DONE_STEP;
 
     ht_json_array(json, "recent");
     for (unsigned age = 1; age < HT_RECENT; age++)

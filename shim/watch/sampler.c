@@ -291,7 +291,7 @@ static void publish_whereabouts(void)
     where.inside = waiting_since(watch) != INT64_MAX;
     where.milliseconds = sampler.now - (where.inside ? waiting_since(watch) : watch->since);
 
-    unsigned index = watch->last.done / sizeof(struct ht_call) - !where.inside;
+    unsigned index = watch->last.done / HT_DONE_STEP - !where.inside;
     const struct ht_call *call = &watch->slot->recent[index % HT_RECENT];
     uintptr_t caller = call->id == where.id ? call->caller : 0;
     if (caller != sampler.published_caller) {

@@ -74,6 +74,31 @@ def test_the_portable_wrappers_record_the_same(job, portable_library):
     check_requests(job, BOTH[0], env={"LD_PRELOAD": portable_library})
 
 
+def check_shapes(job, mpi, **options):
+    diagnose(job, mpi, 2, mpi.build("mpi/shapes.c"), **options)
+    requests = stalled_arguments(job)[0]["requests"]
+    comms = [request.pop("comm") for request in requests]
+    assert requests == [
+        {"name": "MPI_Igather", "number": 304, "root": 0},
+        {"name": "MPI_Iscatterv", "number": 305, "root": 1},
+        {"name": "MPI_Ialltoallv", "number": 306},
+        *({"name": "MPI_Ireduce", "number": 2 + i % 3, "root": 0} for i in range(40)),
+        *[{"name": "MPI_Isendrecv", "to": 1, "from": 1, "tag": 8, "recv_tag": 9, "bytes": 12}][: mpi.hydra],
+    ]
+    assert len(set(comms)) == 41
+    history = next(snapshot for snapshot in job.records("snapshot") if snapshot["rank"] == 1)["collectives"]["1"]
+    assert history.startswith("303 Ialltoallv Iscatterv:1 Igather:0 Comm_dup")
+
+
+@on_both
+def test_stacked_arguments_and_crowded_communicators_are_recorded(job, mpi):
+    check_shapes(job, mpi)
+
+
+def test_the_portable_wrappers_record_those_too(job, portable_library):
+    check_shapes(job, MPICH, env={"LD_PRELOAD": portable_library})
+
+
 @on_both
 def test_results_and_errors_are_unchanged(job, mpi):
     command = mpi.command(1, mpi.build("mpi/errors.c"))
