@@ -80,16 +80,29 @@ def succeeded(process):
     return process
 
 
+def counted_in(dump):
+    """Sums a callgrind dump, leaving out malloc, whose work varies with the layout of the heap."""
+    total, file, of_a_call = 0, "", False
+    for line in dump.splitlines():
+        if line.startswith("fl="):
+            file = line
+        elif line[:1].isdigit() and not of_a_call and not file.endswith("/malloc.c"):
+            total += int(line.split()[1])
+        of_a_call = line.startswith("calls=")
+    return total
+
+
 def instructions(job, launch, program, shim):
     """Runs a program that uses bench_count.h. Returns the instructions for one call, by section."""
     name = f"callgrind{len(job.processes)}"
     callgrind = ("valgrind", "-q", "--tool=callgrind", "--instr-atstart=no", "--collect-atstart=no")
-    command = launch(*callgrind, f"--callgrind-out-file={name}", program)
+    plain_text = ("--compress-strings=no", "--compress-pos=no")
+    command = launch(*callgrind, *plain_text, f"--callgrind-out-file={name}", program)
     succeeded(job.run(*command, shim=shim, timeout="1h", limit=900))
     counts = {}
-    for path in sorted(job.directory.glob(f"{name}.*")):
+    for path in sorted(job.directory.glob(f"{name}.*"), key=lambda path: int(path.suffix[1:])):
         text = path.read_text()
         calls, section = re.search(r"Client Request: (\d+) (.*)", text).groups()
-        counts[section] = int(re.search(r"^(?:summary|totals): (\d+)", text, re.MULTILINE)[1]) / int(calls)
+        counts[section] = counted_in(text) / int(calls)
     assert counts, f"{program} counted nothing"
     return counts

@@ -172,7 +172,7 @@ def healthy_job(job, seconds, /, **options):
 
 @row
 def memory(job, repeats):
-    """resident memory added to an MPI rank"""
+    """resident memory added to an MPI rank that has used 32 communicators and 512 requests"""
 
     def mebibytes(shim):
         process, pids = healthy_job(job, 3, shim=shim, heartbeat="1s")
@@ -182,7 +182,7 @@ def memory(job, repeats):
         sizes = (re.findall(rf"(?m)^{key}: +(\d+)", text) for key in ("Rss", "Anonymous"))
         return [statistics.fmean(map(int, each)) / 1024 for each in sizes]
 
-    (plain, plain_own), (watched, watched_own) = (zip(*samples) for samples in paired(repeats or 5, mebibytes))
+    (plain, plain_own), (watched, watched_own) = (zip(*samples) for samples in paired(repeats or 15, mebibytes))
     own = difference(plain_own, watched_own).value
     detail = f"{medians(plain, watched, 'MiB')}; {own:.2f} MiB of what is added is the rank's alone"
     yield Result("resident memory of a rank", difference(plain, watched), "MiB", 1, detail)

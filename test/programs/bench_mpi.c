@@ -50,10 +50,30 @@ static void ping_pong(void)
         printf("%.2f\n", (double)median / (2 * TRIPS));
 }
 
+/* Uses as many communicators and requests as a large program does. */
+static void exchange_much(void)
+{
+    enum { COMMS = 32, REQUESTS = 512 };
+    static MPI_Request requests[REQUESTS];
+    static MPI_Status statuses[REQUESTS];
+    static int in[REQUESTS];
+    MPI_Comm comms[COMMS];
+
+    for (int i = 0; i < COMMS; i++)
+        MPI_Comm_dup(MPI_COMM_WORLD, &comms[i]);
+    for (int i = 0; i < REQUESTS; i++)
+        MPI_Irecv(&in[i], 1, MPI_INT, !rank, i, comms[i % COMMS], &requests[i]);
+    MPI_Barrier(MPI_COMM_WORLD);
+    for (int i = 0; i < REQUESTS; i++)
+        MPI_Send(&i, 1, MPI_INT, !rank, i, comms[i % COMMS]);
+    MPI_Waitall(REQUESTS, requests, statuses);
+}
+
 static void meet_steadily(int seconds)
 {
     int pid = getpid(), pids[2];
 
+    exchange_much();
     MPI_Gather(&pid, 1, MPI_INT, pids, 1, MPI_INT, 0, MPI_COMM_WORLD);
     if (rank == 0)
         dprintf(STDOUT_FILENO, "%d %d\n", pids[0], pids[1]);

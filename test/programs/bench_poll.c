@@ -11,6 +11,6 @@ int main(void)
 
     if (ucp_init(&features, NULL, &context) || ucp_worker_create(context, &(ucp_worker_params_t){0}, &worker))
         return 2;
-    COUNT("idle ucp_worker_progress", 1, ucp_worker_progress(worker));
+    COUNT("idle ucp_worker_progress", ucp_worker_progress(worker));
     return 0;
 }
