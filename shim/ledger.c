@@ -5,9 +5,8 @@
 #include "shim/stack.h"
 #include "shim/system.h"
 
-#define CAPACITY_BITS 12
-#define CAPACITY (1U << CAPACITY_BITS)
-#define FRONT_BITS 8
+#define CAPACITY 4096U
+#define FRONT 256U
 #define FRONT_WINDOW 4             /* places that are tried first, in the table's front */
 #define WINDOW (FRONT_WINDOW + 64) /* places that an entry may take */
 #define MOST_SHOWN 8
@@ -28,8 +27,11 @@ static uintptr_t tag_of(unsigned kind, uintptr_t key)
 /* The first hundred or so entries fit in the front, and leave the other pages untouched. */
 static unsigned place_of(uintptr_t tag, unsigned step)
 {
-    unsigned bits = step < FRONT_WINDOW ? FRONT_BITS : CAPACITY_BITS;
-    return (unsigned)((tag * UINT64_C(0x9e3779b97f4a7c15) >> (64 - bits)) + step) % CAPACITY;
+    uint64_t hash = tag * UINT64_C(0x9e3779b97f4a7c15) >> 32;
+
+    if (step < FRONT_WINDOW)
+        return (unsigned)((hash * FRONT >> 32) + step) % FRONT;
+    return FRONT + (unsigned)((hash * (CAPACITY - FRONT) >> 32) + step) % (CAPACITY - FRONT);
 }
 
 /* Returns a place near `tag`'s that held `wanted` and is now the caller's, or -1. */
