@@ -59,6 +59,7 @@ all: $(LIBRARY) $(COMMAND) $(SELFTEST)
 shim: $(LIBRARY)
 
 $(SHIM_OBJ) $(COMMON_OBJ): PART_FLAGS = $(SHIM_FLAGS)
+$(BUILD)/obj/shim/mpi/general.c.o: PART_FLAGS += -fno-omit-frame-pointer
 $(BUILD)/obj/%.o: %
 	@mkdir -p $(@D)
 	$(CC) $(BASE_FLAGS) $(PART_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@

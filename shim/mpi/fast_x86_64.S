@@ -2,7 +2,8 @@
  * compiled code spends a third of its instructions on moving them about. Anything unusual jumps to general.c
  * before a store has been made.
  *
- * rbp is the slot, rax the place of the call's record in its ring, and r10 and r11 are temporaries. */
+ * r11 is the slot, rax the place of the call's record in its ring, and r10 a temporary. So is rbp, until it
+ * becomes the frame pointer, which profilers and sanitizers follow to the program's own frames. */
 #include "shim/mpi/fast.h"
 
 #if HT_MPI_FAST
@@ -11,7 +12,7 @@
 #define X(name, value, meaning) .set .L##name, value;
 HT_MPI_LAYOUT(X)
 
-#define RECORD(member) (member)(%rbp,%rax,.LRING_SCALE)
+#define RECORD(member) (member)(%r11,%rax,.LRING_SCALE)
 #define ARGUMENT(member) RECORD(.LCALL_ARG + member)
 #define REQUEST(member) (member)(%rsi,%rdx)
 
@@ -49,7 +50,7 @@ HT_MPI_LAYOUT(X)
         movd STACKED(\n), %xmm0
         movd %xmm0, ARGUMENT(\member)
     .elseif \n
-        narrow \n, movl, "(.LCALL_ARG + \member)(%rbp,%rax,.LRING_SCALE)"
+        narrow \n, movl, "(.LCALL_ARG + \member)(%r11,%rax,.LRING_SCALE)"
     .endif
 .endm
 
@@ -70,17 +71,17 @@ HT_MPI_LAYOUT(X)
 .macro depart how:vararg
     .cfi_remember_state
     .if .Lbelow
-        addq $(8 * .Lbelow), %rsp
-        .cfi_def_cfa_offset 16
+        leave
+    .else
+        popq %rbp
     .endif
-    popq %rbp
     .cfi_def_cfa_offset 8
     .cfi_restore %rbp
     \how
     .cfi_restore_state
 .endm
 
-/* Leaves the communicator's entry in r11, or jumps out of line to `probe_further`, which comes back. */
+/* Leaves the communicator's entry in rbp, or jumps out of line to `probe_further`, which comes back. */
 .macro find_comm comm
     .if \comm > 6
         movl STACKED(\comm), %r10d
@@ -89,12 +90,12 @@ HT_MPI_LAYOUT(X)
         narrow \comm, "imull $.LMULTIPLIER,", %eax
     .endif
     shrl $(32 - .LCOMM_BITS), %eax
-    leaq ht_mpi_comm_index(%rip), %r11
-    movq (%r11,%rax,8), %r11
+    leaq ht_mpi_comm_index(%rip), %rbp
+    movq (%rbp,%rax,8), %rbp
     .if \comm > 6
-        cmpl %r10d, .LCOMM_HANDLE(%r11)
+        cmpl %r10d, .LCOMM_HANDLE(%rbp)
     .else
-        narrow \comm, cmpl, ".LCOMM_HANDLE(%r11)"
+        narrow \comm, cmpl, ".LCOMM_HANDLE(%rbp)"
     .endif
     jne 6f
 7:
@@ -107,17 +108,17 @@ HT_MPI_LAYOUT(X)
 .endm
 
 .macro count_collective id, root
-    movq .LCOMM_NEXT(%r11), %r10 /* and the handle */
+    movq .LCOMM_NEXT(%rbp), %r10 /* and the handle */
     movq %r10, ARGUMENT(.LARG_NUMBER)
     andl $(.LHISTORY - 1), %r10d
-    movl $\id, .LCOMM_IDS(%r11,%r10,4)
+    movl $\id, .LCOMM_IDS(%rbp,%r10,4)
     store \root, .LARG_PEER
     .if \root > 6
-        movd %xmm0, .LCOMM_ROOTS(%r11,%r10,4)
+        movd %xmm0, .LCOMM_ROOTS(%rbp,%r10,4)
     .elseif \root
-        narrow \root, movl, ".LCOMM_ROOTS(%r11,%r10,4)"
+        narrow \root, movl, ".LCOMM_ROOTS(%rbp,%r10,4)"
     .endif
-    incl .LCOMM_NEXT(%r11)
+    incl .LCOMM_NEXT(%rbp)
 .endm
 
 .macro store_source comm
@@ -131,7 +132,8 @@ HT_MPI_LAYOUT(X)
     .endif
 .endm
 
-/* Makes the call, after saving argument `kept` for `recall` if it is in a register. */
+/* Makes the call, after saving argument `kept` for `recall` if it is in a register. The slot is kept
+ * where the stack needs padding anyway. */
 .macro call_real real, arity, kept
     .set .Ln, 1
     .irp register, %rdi, %rsi, %rdx, %rcx, %r8, %r9
@@ -144,19 +146,27 @@ HT_MPI_LAYOUT(X)
     .if \arity > 6
         .set .Ln, \arity
     .endif
+    .set .Lslot_at, 0
     .if (.Lbelow + .Ln) % 2
-        push_word %rax
+        push_word %r11
+        .set .Lslot_at, .Lbelow
     .endif
     .rept .Ln - 6
         push_word STACKED(.Ln)
         .set .Ln, .Ln - 1
     .endr
     call *\real(%rip)
+    .if .Lslot_at
+        movq (-8 * .Lslot_at)(%rbp), %r11
+    .else
+        movq ht_self@gottpoff(%rip), %r11
+        movq %fs:(%r11), %r11
+    .endif
 .endm
 
 .macro recall kept, to
     .if \kept <= 6
-        movq (8 * (.Lbelow - 1))(%rsp), \to
+        movq -8(%rbp), \to
     .else
         movq STACKED(\kept), \to
     .endif
@@ -165,9 +175,8 @@ HT_MPI_LAYOUT(X)
 /* After a call that succeeded. Leaves the result, 0, in eax. */
 .macro keep_request id, kind, request, comm, count
     recall \request, %rdi
-    movl (%rdi), %edi
-    imull $.LMULTIPLIER, %edi, %edx
-    shrl $(32 - .LREQUEST_BITS), %edx
+    imull $.LMULTIPLIER, (%rdi), %edi
+    shldq $(32 + .LREQUEST_BITS), %rdi, %rdx /* edx becomes the top bits of that key */
     imull $.LREQUEST_SIZE, %edx, %edx
     leaq ht_mpi_requests(%rip), %rsi
     cmpl %edi, REQUEST(0)
@@ -178,12 +187,12 @@ HT_MPI_LAYOUT(X)
         .set .Lskip, .LREQUEST_ARG - .LREQUEST_ID
     .endif
     .if \comm
-        movzbl .LSLOT_DONE(%rbp), %ecx
-        movups (.LCALL_ID + .Lskip)(%rbp,%rcx,.LRING_SCALE), %xmm0
+        movzbl .LSLOT_DONE(%r11), %ecx
+        movups (.LCALL_ID + .Lskip)(%r11,%rcx,.LRING_SCALE), %xmm0
         movups %xmm0, REQUEST(.LREQUEST_ID + .Lskip)
     .endif
     .if \count
-        movups (.LCALL_ID + .Lskip + 16)(%rbp,%rcx,.LRING_SCALE), %xmm0
+        movups (.LCALL_ID + .Lskip + 16)(%r11,%rcx,.LRING_SCALE), %xmm0
         movups %xmm0, REQUEST(.LREQUEST_ID + .Lskip + 16)
     .endif
 .endm
@@ -192,11 +201,10 @@ HT_MPI_LAYOUT(X)
     .set .Lone_request, \kind == .LWAIT && \count == 0
     .set .Lmakes_request, \kind != .LWAIT && \kind != .LSTATUS && \request
 
-    movq ht_self@gottpoff(%rip), %rbp
-    movq %fs:(%rbp), %rbp
-    movq (\real + .LREAL_FOUND)(%rip), %rax
-    cmpq %rax, .LSLOT_FRAME(%rbp)
-    jae 4f
+    movq (\real + .LREAL_FOUND)(%rip), %rax /* see ht_mpi_found_mark */
+    movq %fs:(%rax), %r11
+    cmpq $0, .LSLOT_FRAME(%r11)
+    jne 4f
     .if .Lone_request
         testq %rdi, %rdi
         jz 4f
@@ -211,11 +219,11 @@ HT_MPI_LAYOUT(X)
         find_comm \comm
     .endif
 
-    movzbl .LSLOT_DONE(%rbp), %eax
+    movzbl .LSLOT_DONE(%r11), %eax
     .if .Lone_request || \kind == .LSTATUS
         movq %r10, ARGUMENT(.LARG_REQUESTS)
     .elseif \kind == .LWAIT
-        wide \request, movq, "(.LCALL_ARG + .LARG_REQUESTS)(%rbp,%rax,.LRING_SCALE)"
+        wide \request, movq, "(.LCALL_ARG + .LARG_REQUESTS)(%r11,%rax,.LRING_SCALE)"
     .elseif \kind == .LCOLLECTIVE
         count_collective \id, \peer
     .else
@@ -228,7 +236,7 @@ HT_MPI_LAYOUT(X)
     .endif
     store \datatype, .LARG_DATATYPE
     .if \count && (\variant & .LLARGE)
-        wide \count, movq, "(.LCALL_ARG + .LARG_COUNT)(%rbp,%rax,.LRING_SCALE)"
+        wide \count, movq, "(.LCALL_ARG + .LARG_COUNT)(%r11,%rax,.LRING_SCALE)"
     .elseif \count
         narrow \count, movslq, %r10
         movq %r10, ARGUMENT(.LARG_COUNT)
@@ -236,8 +244,9 @@ HT_MPI_LAYOUT(X)
     movl $\id, RECORD(.LCALL_ID)
     movq 8(%rsp), %r10
     movq %r10, RECORD(.LCALL_CALLER)
-    movl $\id, .LSLOT_ID(%rbp)
-    movq %rsp, .LSLOT_FRAME(%rbp)
+    movl $\id, .LSLOT_ID(%r11)
+    movq %rsp, %rbp
+    movq %rbp, .LSLOT_FRAME(%r11)
 
     .if \test
         call_real \real, \arity, \out
@@ -246,13 +255,13 @@ HT_MPI_LAYOUT(X)
         recall \out, %rdx
         cmpl $0, (%rdx)
         jg 1f
-        movq $0, .LSLOT_FRAME(%rbp)
-        incl .LSLOT_POLLS(%rbp)
+        movq $0, .LSLOT_FRAME(%r11)
+        incl .LSLOT_POLLS(%r11)
         depart ret
 1:
         .if \request
-            movzbl .LSLOT_DONE(%rbp), %ecx
-            movq $0, (.LCALL_ARG + .LARG_REQUESTS)(%rbp,%rcx,.LRING_SCALE)
+            movzbl .LSLOT_DONE(%r11), %ecx
+            movq $0, (.LCALL_ARG + .LARG_REQUESTS)(%r11,%rcx,.LRING_SCALE)
         .endif
     .elseif .Lmakes_request
         call_real \real, \arity, \request
@@ -262,8 +271,8 @@ HT_MPI_LAYOUT(X)
     .else
         call_real \real, \arity, 0
     .endif
-2:  movq $0, .LSLOT_FRAME(%rbp)
-    addl $.LDONE_STEP, .LSLOT_DONE(%rbp)
+2:  movq $0, .LSLOT_FRAME(%r11)
+    addl $.LDONE_STEP, .LSLOT_DONE(%r11)
 8:  depart ret
     .if .Lmakes_request
 3:      call ht_mpi_keep_new_request
@@ -322,15 +331,24 @@ HT_MPI_LAYOUT(X)
 
     .text
 
+/* The mark is where ht_self lies among the thread's data. Without it a wrapper reads %fs:0, which by the ABI
+ * points at itself, and so looks like a slot that is not idle. */
+    .globl ht_mpi_found_mark
+    .hidden ht_mpi_found_mark
+    begin_function ht_mpi_found_mark
+    movq ht_self@gottpoff(%rip), %rax
+    ret
+    end_function ht_mpi_found_mark
+
 /* Finishes ht_mpi_comm_place for the handle in r10d, whose place is in rax. */
     begin_function probe
-    leaq ht_mpi_comm_index(%rip), %r11
-    leaq (%r11,%rax,8), %rax
+    leaq ht_mpi_comm_index(%rip), %rbp
+    leaq (%rbp,%rax,8), %rax
 1:  addq $8, %rax
-    movq (%rax), %r11
-    cmpl %r10d, .LCOMM_HANDLE(%r11)
+    movq (%rax), %rbp
+    cmpl %r10d, .LCOMM_HANDLE(%rbp)
     je 2f
-    cmpl $0, .LCOMM_HANDLE(%r11)
+    cmpl $0, .LCOMM_HANDLE(%rbp)
     jne 1b
 2:  ret
     end_function probe
@@ -341,10 +359,10 @@ HT_MPI_LAYOUT(X)
     .cfi_def_cfa_offset 16
     .cfi_offset %rbp, -16
     .set .Lbelow, 0
-    cmpq %rsp, .LSLOT_FRAME(%rbp)
-    jbe general
     testl %eax, %eax
     jz general
+    cmpq %rsp, .LSLOT_FRAME(%r11)
+    jbe general
     depart jmp *(%r10)
 general:
     movq %rsp, %rbp

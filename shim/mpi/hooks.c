@@ -4,6 +4,11 @@
 #include "shim/system.h"
 
 #if !HT_MPI_FAST
+uintptr_t ht_mpi_found_mark(void)
+{
+    return 1; /* only an idle slot's frame is below it */
+}
+
 static int missing(void)
 {
     return HT_MPI_ERROR_OTHER;

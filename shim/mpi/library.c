@@ -31,7 +31,7 @@ static void publish(unsigned symbol, void *function)
 {
     if (function) {
         HT_STORE(ht_mpi_real[symbol].function, function);
-        HT_STORE(ht_mpi_real[symbol].found, 1);
+        HT_STORE(ht_mpi_real[symbol].found, ht_mpi_found_mark());
     }
 }
 

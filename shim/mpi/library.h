@@ -24,8 +24,12 @@ enum ht_mpi_index {
 /* By row times HT_MPI_VARIANTS, plus the variant. All zeros until found. */
 struct ht_mpi_real {
     void *function;
-    uintptr_t found; /* then 1, so that one comparison with a slot's frame says "found and idle" */
+    uintptr_t found; /* then ht_mpi_found_mark() */
 };
+
+/* Returns what lets a wrapper test for "found, and the slot is idle" with one comparison. */
+uintptr_t ht_mpi_found_mark(void);
+
 extern struct ht_mpi_real ht_mpi_real[HT_MPI_ROWS * HT_MPI_VARIANTS];
 
 enum { HT_MPI_NAME_MAX = 64 };

@@ -5,19 +5,19 @@
 
 struct ht_mpi_request ht_mpi_requests[(1 << HT_MPI_REQUEST_BITS) + HT_MPI_REQUEST_PROBES];
 
-struct ht_mpi_request *ht_mpi_request_claim(uint32_t handle)
+struct ht_mpi_request *ht_mpi_request_claim(uint32_t key)
 {
     static unsigned turn;
-    struct ht_mpi_request *first = ht_mpi_request_place(handle);
+    struct ht_mpi_request *first = ht_mpi_request_place(key);
 
     for (struct ht_mpi_request *place = first; place < first + HT_MPI_REQUEST_PROBES; place++) {
-        uint32_t owner = HT_LOAD(place->handle);
-        if (owner == handle || (!owner && HT_CAS(place->handle, 0, handle)))
+        uint32_t owner = HT_LOAD(place->key);
+        if (owner == key || (!owner && HT_CAS(place->key, 0, key)))
             return place;
     }
 
     struct ht_mpi_request *victim = first + HT_ADD(turn, 1) % HT_MPI_REQUEST_PROBES;
-    HT_STORE(victim->handle, handle);
+    HT_STORE(victim->key, key);
     return victim;
 }
 
@@ -30,13 +30,13 @@ bool ht_mpi_request_is_done(uint32_t handle)
 
 bool ht_mpi_request_read(uint32_t handle, struct ht_mpi_request *copy)
 {
-    const struct ht_mpi_request *first = ht_mpi_request_place(handle);
+    uint32_t key = ht_mpi_request_key(handle);
+    const struct ht_mpi_request *first = ht_mpi_request_place(key);
 
-    for (const struct ht_mpi_request *place = first; handle && place < first + HT_MPI_REQUEST_PROBES;
-         place++) {
-        if (HT_LOAD(place->handle) == handle) {
+    for (const struct ht_mpi_request *place = first; key && place < first + HT_MPI_REQUEST_PROBES; place++) {
+        if (HT_LOAD(place->key) == key) {
             *copy = *place;
-            return copy->id != HT_CALL_NONE && HT_LOAD(place->handle) == handle;
+            return copy->id != HT_CALL_NONE && HT_LOAD(place->key) == key;
         }
     }
     return false;

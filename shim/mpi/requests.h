@@ -10,20 +10,26 @@
 enum { HT_MPI_REQUEST_BITS = 11, HT_MPI_REQUEST_PROBES = 8 };
 
 struct ht_mpi_request {
-    uint32_t handle, id;
+    uint32_t key, id;
     struct ht_mpi_arguments arguments;
 };
 
 extern struct ht_mpi_request ht_mpi_requests[(1 << HT_MPI_REQUEST_BITS) + HT_MPI_REQUEST_PROBES];
 
-/* Slow path, for a handle that is new or has lost its first choice. When all its places are taken, it
- * displaces another request, which is unknown from then on. */
-struct ht_mpi_request *ht_mpi_request_claim(uint32_t handle);
-
-/* Hot path. Returns the place where a handle most likely is. */
-static inline struct ht_mpi_request *ht_mpi_request_place(uint32_t handle)
+/* Hot path. Each handle has a key of its own, whose top bits give its place. Only 0 has the key 0. */
+static inline uint32_t ht_mpi_request_key(uint32_t handle)
 {
-    return &ht_mpi_requests[ht_mpi_hash(handle, HT_MPI_REQUEST_BITS)];
+    return handle * HT_MPI_MULTIPLIER;
+}
+
+/* Slow path, for a key that is new or has lost its first choice. When all its places are taken, it
+ * displaces another request, which is unknown from then on. */
+struct ht_mpi_request *ht_mpi_request_claim(uint32_t key);
+
+/* Hot path. Returns the place where a key most likely is. */
+static inline struct ht_mpi_request *ht_mpi_request_place(uint32_t key)
+{
+    return &ht_mpi_requests[key >> (32 - HT_MPI_REQUEST_BITS)];
 }
 
 /* Any context. Says whether a handle is null, or stands for every request that was complete from the start.

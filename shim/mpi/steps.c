@@ -35,7 +35,7 @@ int ht_mpi_fail(int result)
     return result;
 }
 
-int ht_mpi_keep_new_request(uint32_t handle)
+int ht_mpi_keep_new_request(uint32_t key)
 {
-    return ht_mpi_keep_request(ht_self, ht_mpi_request_claim(handle), ht_self->id);
+    return ht_mpi_keep_request(ht_self, ht_mpi_request_claim(key), ht_self->id);
 }

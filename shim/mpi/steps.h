@@ -22,10 +22,10 @@ bool ht_mpi_find_slot(void);
 
 /* These close the open call, and return its result. */
 int ht_mpi_fail(int result);
-int ht_mpi_keep_new_request(uint32_t handle);
+int ht_mpi_keep_new_request(uint32_t key);
 
 /* A null pointer is for MPI to complain about. */
-HT_MPI_STEP uint32_t ht_mpi_key_at(uintptr_t address)
+HT_MPI_STEP uint32_t ht_mpi_low_half_at(uintptr_t address)
 {
     return HT_LIKELY(address) ? *(const uint32_t *)address : 0;
 }
@@ -66,7 +66,7 @@ HT_MPI_STEP void ht_mpi_record(volatile struct ht_mpi_arguments *arguments, unsi
 
     /* Fortran's bindings pass a temporary, which is gone when the watchdog looks between two tests. */
     if (row.kind == HT_MPI_WAIT)
-        arguments->requests = row.count ? a[row.request] : ht_mpi_key_at(a[row.request]);
+        arguments->requests = row.count ? a[row.request] : ht_mpi_low_half_at(a[row.request]);
     if (row.kind == HT_MPI_STATUS)
         arguments->requests = (uint32_t)a[row.request];
     if (ht_mpi_is_numbered(row.kind))
@@ -78,7 +78,7 @@ HT_MPI_STEP void ht_mpi_record(volatile struct ht_mpi_arguments *arguments, unsi
 HT_MPI_STEP bool ht_mpi_tests_null_request(struct ht_mpi_row row, bool test, const uintptr_t *a)
 {
     return test && row.kind == HT_MPI_WAIT && !row.count &&
-           ht_mpi_key_at(a[row.request]) == ht_mpi.null_request;
+           ht_mpi_low_half_at(a[row.request]) == ht_mpi.null_request;
 }
 
 HT_MPI_STEP void ht_mpi_before(struct ht_slot *slot, struct ht_mpi_row row, const uintptr_t *a)
@@ -86,9 +86,9 @@ HT_MPI_STEP void ht_mpi_before(struct ht_slot *slot, struct ht_mpi_row row, cons
     if (row.kind == HT_MPI_FINALIZE)
         ht_mpi_finalizing(slot);
     if (row.kind == HT_MPI_FREE_COMM)
-        ht_mpi_comm_freed(ht_mpi_key_at(a[row.out]));
+        ht_mpi_comm_freed(ht_mpi_low_half_at(a[row.out]));
     if (row.kind == HT_MPI_FREE_TYPE)
-        ht_mpi_datatype_freed(ht_mpi_key_at(a[row.out]));
+        ht_mpi_datatype_freed(ht_mpi_low_half_at(a[row.out]));
 }
 
 HT_MPI_STEP int ht_mpi_succeed(struct ht_slot *slot)
@@ -132,11 +132,11 @@ HT_MPI_STEP int ht_mpi_after(unsigned id, struct ht_mpi_row row, bool test, uint
     if (!makes_request)
         return ht_mpi_succeed(slot);
 
-    uint32_t handle = *(const uint32_t *)request_at;
-    struct ht_mpi_request *request = ht_mpi_request_place(handle);
+    uint32_t key = ht_mpi_request_key(*(const uint32_t *)request_at);
+    struct ht_mpi_request *request = ht_mpi_request_place(key);
     __asm__("" : "+r"(request));
-    return HT_LIKELY(request->handle == handle) ? ht_mpi_keep_request(slot, request, id)
-                                                : ht_mpi_keep_new_request(handle);
+    return HT_LIKELY(request->key == key) ? ht_mpi_keep_request(slot, request, id)
+                                          : ht_mpi_keep_new_request(key);
 }
 
 #pragma GCC visibility pop

@@ -155,8 +155,10 @@ static int count_known(uint32_t made)
     struct ht_mpi_request request;
     int known = 0;
 
-    for (uint32_t i = 1; i <= made; i++)
-        *ht_mpi_request_claim(768 * i) = (struct ht_mpi_request){768 * i, HT_CALL_MPI_Irecv, {.tag = (int)i}};
+    for (uint32_t i = 1; i <= made; i++) {
+        uint32_t key = ht_mpi_request_key(768 * i);
+        *ht_mpi_request_claim(key) = (struct ht_mpi_request){key, HT_CALL_MPI_Irecv, {.tag = (int)i}};
+    }
     for (uint32_t i = 1; i <= made; i++) {
         if (ht_mpi_request_read(768 * i, &request) && ++known && request.arguments.tag != (int)i)
             ck_abort_msg("request %u has another's arguments", i);
