@@ -111,6 +111,16 @@ def test_results_and_errors_are_unchanged(job, mpi):
     assert job.run(*command, disable="on", limit=PATIENCE).stdout == plain.stdout
 
 
+def test_every_wrapper_passes_on_arguments_result_errno_and_frame_pointers(job):
+    flags = ("-fno-omit-frame-pointer", "-fno-optimize-sibling-calls")
+    library = build_library("mpi/every_wrapper.c", "libevery.so", "-DLIBRARY", *flags)
+    program = build("mpi/every_wrapper.c", "-ldl", *flags, *linked_to(library))
+    symbols = sum(2 + 2 * int(row[5]) for row in table_rows())
+    assert job.run(program, shim=False).stdout == f"{symbols} symbols\n"
+    assert job.run(program).stdout == f"{symbols} symbols\n"
+    assert job.records("mpi_finalize")
+
+
 def test_a_call_with_no_mpi_behind_it_fails_with_a_message(job):
     process = job.run(build("mpi/absent.c"))
     assert process.status == 16
