@@ -15,6 +15,10 @@ HT_OPTIONAL void ht_cuda_describe(struct ht_text *json, const struct ht_call *ca
 HT_OPTIONAL void ht_verbs_describe(struct ht_text *json, const struct ht_call *call, bool open);
 HT_OPTIONAL void ht_mpi_describe(struct ht_text *json, const struct ht_call *call, bool open);
 
+/* The same for the latest test of a loop, given the slot and how many tests the loop has made at least. */
+HT_OPTIONAL void ht_mpi_describe_loop(struct ht_text *json, const struct ht_call *call,
+                                      const struct ht_slot *slot, uint32_t tests);
+
 /* What a snapshot says about the whole process, in at most 8 KiB each. */
 HT_OPTIONAL void ht_cuda_describe_process(struct ht_text *json);
 HT_OPTIONAL void ht_mpi_describe_process(struct ht_text *json);

@@ -144,22 +144,54 @@ static void list_array(struct listing *listing, uintptr_t address, int64_t count
         listing->unknown += count - done;
 }
 
-static void add_requests(struct ht_text *json, const struct ht_mpi_row *row,
-                         const struct ht_mpi_arguments *arguments)
+/* What else a loop tests, beside the call in hand. */
+struct other_tests {
+    struct ht_test items[HT_TESTS];
+    unsigned count;
+    bool more; /* than the slot's ring holds, perhaps */
+};
+
+static struct other_tests other_tests_of(const struct ht_call *call, const struct ht_slot *slot,
+                                         uint32_t made)
 {
-    struct listing listing = {json, 0, 0};
+    uint32_t own = ht_mpi_test_key(*ht_mpi_row_of(call->id), (const struct ht_mpi_arguments *)call->arg);
+    struct other_tests others = {.count = 0};
+
+    for (unsigned age = 1; age <= made && age <= HT_TESTS; age++) {
+        struct ht_test test = slot->tests[(slot->next_test / sizeof test - age) % HT_TESTS];
+        bool known = test.id == call->id && test.key == own;
+        for (unsigned i = 0; i < others.count; i++)
+            known |= others.items[i].id == test.id && others.items[i].key == test.key;
+        if (!known && test.id)
+            others.items[others.count++] = test;
+    }
+    others.more = others.count >= HT_TESTS - 1;
+    return others;
+}
+
+static void add_requests(struct ht_text *json, const struct ht_mpi_row *row,
+                         const struct ht_mpi_arguments *arguments, const struct other_tests *others)
+{
+    struct listing listing = {json, 0, others->more};
 
     ht_json_array(json, "requests");
     if (row->count)
         list_array(&listing, arguments->requests, arguments->count);
     else
         list_request(&listing, (uint32_t)arguments->requests);
+    for (const struct ht_test *test = others->items; test < others->items + others->count; test++) {
+        if (ht_mpi_row_of(test->id)->request && !ht_mpi_row_of(test->id)->count)
+            list_request(&listing, test->key);
+        else
+            listing.unknown++;
+    }
     ht_json_end_array(json);
     if (listing.unknown)
         ht_json_int(json, "unknown", listing.unknown);
 }
 
-void ht_mpi_describe(struct ht_text *json, const struct ht_call *call, bool open)
+static void describe(struct ht_text *json, const struct ht_call *call, bool open,
+                     const struct other_tests *others)
 {
     const struct ht_mpi_arguments *arguments = (const struct ht_mpi_arguments *)call->arg;
     const struct ht_mpi_row *row = ht_mpi_row_of(call->id);
@@ -167,10 +199,25 @@ void ht_mpi_describe(struct ht_text *json, const struct ht_call *call, bool open
 
     if (HT_LOAD(ht_mpi.flavour) == HT_MPI_UNKNOWN)
         return;
-    if (row->kind != HT_MPI_WAIT && row->kind != HT_MPI_STATUS)
+    if (row->kind != HT_MPI_WAIT && row->kind != HT_MPI_STATUS) {
         add_operation(json, call->id, arguments, open || test ? OPEN : PAST);
-    else if ((open || test) && arguments->requests)
-        add_requests(json, row, arguments);
+        if (others->count)
+            ht_json_int(json, "unknown", others->count + others->more);
+    } else if ((open || test) && arguments->requests) {
+        add_requests(json, row, arguments, others);
+    }
+}
+
+void ht_mpi_describe(struct ht_text *json, const struct ht_call *call, bool open)
+{
+    describe(json, call, open, &(struct other_tests){.count = 0});
+}
+
+void ht_mpi_describe_loop(struct ht_text *json, const struct ht_call *call, const struct ht_slot *slot,
+                          uint32_t tests)
+{
+    struct other_tests others = other_tests_of(call, slot, tests);
+    describe(json, call, true, &others);
 }
 
 void ht_mpi_json_send(struct ht_text *json, const struct ht_call *call)

@@ -15,6 +15,10 @@
     X(SLOT_ID, 16, offsetof(struct ht_slot, id))                         \
     X(SLOT_DONE, 20, offsetof(struct ht_slot, done))                     \
     X(SLOT_POLLS, 24, offsetof(struct ht_slot, polls))                   \
+    X(SLOT_NEXT_TEST, 48, offsetof(struct ht_slot, next_test))           \
+    X(TEST_ID, 816, offsetof(struct ht_slot, tests[0].id))               \
+    X(TEST_KEY, 820, offsetof(struct ht_slot, tests[0].key))             \
+    X(TEST_SIZE, 8, sizeof(struct ht_test))                              \
     X(DONE_STEP, 32, HT_DONE_STEP)                                       \
     X(RING_SCALE, 2, sizeof(struct ht_call) / HT_DONE_STEP)              \
     X(CALL_CALLER, 64, offsetof(struct ht_slot, recent[0].caller))       \

@@ -121,6 +121,22 @@ HT_MPI_LAYOUT(X)
     incl .LCOMM_NEXT(%rbp)
 .endm
 
+/* The key is that of ht_mpi_test_key. That of one request is in r10d already, and stays there. */
+.macro note_test id, kind, comm, peer, count, request
+    .if \kind == .LRECV
+        narrow \comm, movl, %r10d
+        narrow \peer, addl, %r10d
+    .elseif \kind == .LTIMED
+        xorl %r10d, %r10d
+    .elseif \count
+        narrow \request, movl, %r10d
+    .endif
+    movzbl .LSLOT_NEXT_TEST(%r11), %eax
+    movl $\id, .LTEST_ID(%r11,%rax)
+    movl %r10d, .LTEST_KEY(%r11,%rax)
+    addb $.LTEST_SIZE, .LSLOT_NEXT_TEST(%r11)
+.endm
+
 .macro store_source comm
     .if \comm - 2 > 6
         movups STACKED(\comm - 2), %xmm0
@@ -217,6 +233,10 @@ HT_MPI_LAYOUT(X)
         narrow \request, movl, %r10d
     .elseif \kind == .LCOLLECTIVE
         find_comm \comm
+    .endif
+
+    .if \test
+        note_test \id, \kind, \comm, \peer, \count, \request
     .endif
 
     movzbl .LSLOT_DONE(%r11), %eax

@@ -51,7 +51,7 @@ int ht_mpi_general(const struct ht_mpi_real *real, const uintptr_t registers[IN_
     slot->id = call->id = id;
     HT_PUBLISH();
     slot->anchor.frame = (uintptr_t)frame;
-    ht_mpi_before(slot, row, a);
+    ht_mpi_before(slot, row, test, a);
     return ht_mpi_after(id, row, test, a[row.request], a[row.out], call_real(real, a));
 }
 #endif

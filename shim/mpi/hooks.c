@@ -74,7 +74,7 @@ static __attribute__((noinline)) void *prepare(unsigned symbol, void *wrapper)
         __asm__("" : "+r"(call)); /* one address for all the stores */                                       \
         ht_mpi_record((struct ht_mpi_arguments *)call->arg, HT_CALL_##name, row, (variant)&HT_MPI_LARGE, a); \
         HT_ENTER(slot, call, HT_CALL_##name);                                                                \
-        ht_mpi_before(slot, row, a);                                                                         \
+        ht_mpi_before(slot, row, test, a);                                                                   \
         return ht_mpi_after(HT_CALL_##name, row, test, a[row.request], a[row.out],                           \
                             CALL(real->function, arity));                                                    \
     }                                                                                                        \

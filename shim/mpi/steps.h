@@ -81,8 +81,14 @@ HT_MPI_STEP bool ht_mpi_tests_null_request(struct ht_mpi_row row, bool test, con
            ht_mpi_low_half_at(a[row.request]) == ht_mpi.null_request;
 }
 
-HT_MPI_STEP void ht_mpi_before(struct ht_slot *slot, struct ht_mpi_row row, const uintptr_t *a)
+HT_MPI_STEP void ht_mpi_before(struct ht_slot *slot, struct ht_mpi_row row, bool test, const uintptr_t *a)
 {
+    if (test) {
+        const struct ht_call *call = ht_next_call(slot);
+        slot->tests[slot->next_test / sizeof(struct ht_test)] =
+            (struct ht_test){call->id, ht_mpi_test_key(row, (const struct ht_mpi_arguments *)call->arg)};
+        slot->next_test += sizeof(struct ht_test);
+    }
     if (row.kind == HT_MPI_FINALIZE)
         ht_mpi_finalizing(slot);
     if (row.kind == HT_MPI_FREE_COMM)

@@ -5,8 +5,16 @@
 #include "shim/stack.h"
 #include "shim/system.h"
 
-/* `milliseconds` is negative for a call that has returned. */
-static void describe(struct ht_text *json, const struct ht_call *call, int64_t milliseconds)
+/* The tests that a thread has made since it began to poll. */
+struct loop {
+    const struct ht_slot *slot;
+    uint32_t tests;
+};
+
+/* `milliseconds` is negative for a call that has returned. `loop` is NULL unless the call is being repeated.
+ */
+static void describe(struct ht_text *json, const struct ht_call *call, int64_t milliseconds,
+                     const struct loop *loop)
 {
     void (*const describers[HT_API_COUNT + 1])(struct ht_text *, const struct ht_call *, bool) = {
         [HT_API_CUDA] = ht_cuda_describe, [HT_API_VERBS] = ht_verbs_describe, [HT_API_MPI] = ht_mpi_describe};
@@ -23,7 +31,10 @@ static void describe(struct ht_text *json, const struct ht_call *call, int64_t m
         ht_json_caller(json, "at", call->caller);
     if (call->caller && describers[info->api]) {
         ht_json_object(json, "args");
-        describers[info->api](json, call, milliseconds >= 0);
+        if (loop && info->api == HT_API_MPI && info->manner == HT_MANNER_TEST)
+            ht_mpi_describe_loop(json, call, loop->slot, loop->tests);
+        else
+            describers[info->api](json, call, milliseconds >= 0);
         ht_json_end_object(json);
     }
     ht_json_end_object(json);
@@ -39,14 +50,20 @@ void ht_json_open_calls(struct ht_text *json, const struct ht_watch *watch)
 
     ht_json_array(json, "calls");
     if (slot.anchor.frame || polling) {
+        struct loop loop = {&slot, slot.polls - watch->polls_before};
         struct ht_call call = *ht_next_call(&slot);
         if (ht_call_info(slot.id)->manner == HT_MANNER_POLL)
             call = (struct ht_call){.id = slot.id};
-        describe(json, &call, polling ? now - watch->polling_since : same ? now - watch->since : 0);
+        describe(json, &call,
+                 polling ? now - watch->polling_since
+                 : same  ? now - watch->since
+                         : 0,
+                 polling ? &loop : NULL);
     }
     for (unsigned i = 0; slot.anchor.frame && i < slot.depth && i < HT_MAX_NESTED; i++)
         describe(json, &slot.nested[i],
-                 same && slot.nested_entries == watch->last.nested_entries ? now - watch->nested_since : 0);
+                 same && slot.nested_entries == watch->last.nested_entries ? now - watch->nested_since : 0,
+                 NULL);
     ht_json_end_array(json);
     if (polling)
         ht_json_bool(json, "polling", true);
@@ -65,6 +82,6 @@ void ht_json_recent_calls(struct ht_text *json, const struct ht_watch *watch)
 
     ht_json_array(json, "recent");
     for (unsigned age = 1; age < HT_RECENT; age++)
-        describe(json, &slot.recent[(next - age) % HT_RECENT], -1);
+        describe(json, &slot.recent[(next - age) % HT_RECENT], -1, NULL);
     ht_json_end_array(json);
 }

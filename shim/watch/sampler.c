@@ -171,8 +171,10 @@ static void follow_polls(struct ht_watch *watch, const struct ht_sighting *seen,
         return;
     }
     watch->polled_at = sampler.now;
-    if (watch->streak.votes == 0)
+    if (watch->streak.votes == 0) {
         watch->polling_since = sampler.now - sampler.elapsed;
+        watch->polls_before = watch->last.polls;
+    }
     sample.yielded = has_yielded(watch);
     if (cpu_ns >= 0)
         ht_streak_vote(&watch->streak, &sample);

@@ -55,7 +55,7 @@ bool ht_add_operations(struct ht_operations *operations, const struct ht_job *jo
 
     if (!requests) {
         operation.arguments = arguments ? arguments : call; /* a request has them beside its name */
-        return add_one(operations, job, operation);
+        return add_one(operations, job, operation) && whole;
     }
     for (size_t i = 0; i < ht_length(requests); i++) {
         operation.arguments = ht_at(requests, i);
