@@ -2,7 +2,11 @@
 #include "tools/hangtrap/waits/evidence.h"
 #include "tools/hangtrap/waits/search.h"
 
+#include <string.h>
+
 #define SHOWN_STEPS 6
+#define EAGER_BYTES 1024  /* every MPI that has been tried buffers a send of this size */
+#define MOST_JUDGED 50000 /* operations; each has a peer's recent calls parsed */
 
 /* What one strongly connected component amounts to. */
 struct knot {
@@ -29,6 +33,11 @@ static bool is_stuck(const struct ht_graph *graph, int from, const struct ht_edg
 static bool is_sure(const struct ht_graph *graph, int from, const struct ht_edge *edge)
 {
     return is_stuck(graph, from, edge) && edge->needed && !is_matched(edge);
+}
+
+static bool is_pending(const struct ht_graph *graph, int from, const struct ht_edge *edge)
+{
+    return is_stuck(graph, from, edge) && !(edge->operation && edge->operation->seems_done);
 }
 
 static void weigh_edges(struct knot *knot, const struct ht_graph *graph, const int *component, int v,
@@ -81,6 +90,66 @@ static struct cycles find_cycles(const struct ht_graph *graph, ht_edge_filter *f
     return cycles;
 }
 
+static bool seems_done(const struct ht_graph *graph, int rank, const struct ht_operation *operation)
+{
+    if (operation->matched || operation->peer < 0 || operation->direction == HT_MEETS)
+        return false;
+    if (operation->direction == HT_SENDS)
+        return ht_int(operation->arguments, "bytes", INT64_MAX) <= EAGER_BYTES &&
+               !strcasestr(operation->name, "ssend");
+
+    struct ht_operations sends = ht_sends_between(graph, operation->peer, rank);
+    return sends.count && ht_would_match(operation, operation->peer, sends.items);
+}
+
+/* A knot of alternatives takes in the peers of requests that are long complete. If a cycle is left without
+ * those that look it, that is the one to name. */
+static struct cycles narrow(const struct ht_graph *graph, struct cycles knots)
+{
+    size_t judged = 0;
+
+    for (size_t r = 0; r < knots.ranks.count && judged < MOST_JUDGED; r++) {
+        const struct ht_operations *operations = &graph->vertices.items[knots.ranks.items[r]].operations;
+        for (size_t i = 0; operations->count > 1 && i < operations->count; i++, judged++)
+            operations->items[i].seems_done = seems_done(graph, knots.ranks.items[r], &operations->items[i]);
+    }
+
+    struct cycles narrowed = find_cycles(graph, is_pending);
+    for (size_t r = 0; r < narrowed.ranks.count; r++)
+        if (!ht_ranks_has(&knots.ranks, narrowed.ranks.items[r]))
+            return knots;
+    return narrowed.count ? narrowed : knots;
+}
+
+/* Returns a thread of the program's own that is in no wait for MPI, and so may yet send; or NULL. */
+static const struct ht_thread *free_thread(const struct ht_graph *graph, int rank)
+{
+    const struct ht_snapshot *snapshot = graph->episode->ranks[rank].snapshot;
+
+    for (size_t i = 0; snapshot && i < snapshot->threads.count; i++) {
+        const struct ht_thread *thread = &snapshot->threads.items[i];
+        bool joins = thread->main && ht_starts_with(ht_string(thread->record, "syscall"), "futex");
+        if (!thread->call && !joins && ht_user_frame(ht_trace_of(graph->job, thread->record)))
+            return thread;
+    }
+    return NULL;
+}
+
+/* Returns true if there is one in any of the ranks. */
+static bool add_free_thread(const struct ht_graph *graph, struct ht_finding *finding)
+{
+    for (size_t i = 0; i < finding->ranks.count; i++) {
+        const struct ht_thread *thread = free_thread(graph, finding->ranks.items[i]);
+        if (thread) {
+            ht_evidence(finding,
+                        "Rank %d has another thread, in %s, which could still end the wait if it calls MPI.",
+                        finding->ranks.items[i], ht_where(graph->job, thread->record));
+            return true;
+        }
+    }
+    return false;
+}
+
 /* One rank's part in a cycle. */
 struct step {
     int rank, next;
@@ -101,7 +170,7 @@ static const struct ht_edge *telling_edge(const struct ht_graph *graph, const st
         for (size_t i = 0; i < graph->vertices.items[*rank].edges.count; i++) {
             const struct ht_edge *edge = &graph->vertices.items[*rank].edges.items[i];
             if (edge->operation && edge->operation->direction == HT_RECEIVES &&
-                edge->operation->peer != HT_ANY && !is_matched(edge) &&
+                edge->operation->peer != HT_ANY && !is_matched(edge) && cycles->filter(graph, *rank, edge) &&
                 cycles->component[edge->to] == cycles->component[*rank])
                 return edge;
         }
@@ -196,7 +265,7 @@ void ht_rule_deadlock(struct ht_case *c)
     const struct ht_graph *graph = ht_graph_of(c);
     struct cycles cycles = find_cycles(graph, is_sure);
     if (cycles.count == 0 && !ht_found(c, "early-finalize"))
-        cycles = find_cycles(graph, is_stuck);
+        cycles = narrow(graph, find_cycles(graph, is_stuck));
     if (cycles.count == 0)
         return;
 
@@ -212,6 +281,7 @@ void ht_rule_deadlock(struct ht_case *c)
         cycles.count > 1 ? ht_sprintf(", in %zu separate cycles", cycles.count) : "");
     finding->ranks = cycles.ranks;
     add_steps(c->job, finding, &steps);
+    steady = !add_free_thread(graph, finding) && steady;
     if (add_last_sends(graph, finding, &steps))
         ht_evidence(finding,
                     "A fitting message was sent between hosts just before; losing it would look the same.");
