@@ -181,7 +181,20 @@ static bool continues(const struct step *step)
            (step->children.items[0]->user || !*step->children.items[0]->site);
 }
 
-static struct ht_branch *fold(struct ht_tree *tree, const struct step *step, struct ht_branch *parent)
+/* Ranks that end on a line of a function are siblings of those that went on from its other lines. */
+static void set_line_apart(struct step *step)
+{
+    if (!step->children.count || !step->line || !*step->line)
+        return;
+    struct step *here = HT_NEW(struct step, 1);
+    *here = (struct step){
+        .site = step->line, .name = "(on this line)", .depth = step->depth + 1, .ending = step->ending};
+    HT_PUSH(step->children, here);
+    step->ending = (struct ht_ranks){0};
+    step->line = NULL;
+}
+
+static struct ht_branch *fold(struct ht_tree *tree, struct step *step, struct ht_branch *parent)
 {
     struct ht_branch *branch = HT_NEW(struct ht_branch, 1);
     struct ht_strings names = {0};
@@ -190,6 +203,7 @@ static struct ht_branch *fold(struct ht_tree *tree, const struct step *step, str
         .site = step->site, .stackless = step->stackless, .parent = parent, .order = SIZE_MAX};
     for (; continues(step); step = step->children.items[0])
         HT_PUSH(names, step->name);
+    set_line_apart(step);
     HT_PUSH(names, step->line && *step->line ? ht_sprintf("%s at %s", step->name, step->line) : step->name);
     branch->label = label_of(&names);
     branch->ending = step->ending;
