@@ -45,6 +45,7 @@ bool ht_task_read(int pid, int tid, struct ht_task *task)
     task->exiting = field[9] & PF_EXITING;
     task->user_ticks = field[14];
     task->system_ticks = field[15];
+    task->threads = (int)field[20];
     task->start_time = field[22];
     return true;
 }

@@ -10,7 +10,7 @@ struct ht_task {
     char state; /* the letter of proc(5) */
     char name[17];
     bool exiting;
-    int parent;
+    int parent, threads;
     uint64_t user_ticks, system_ticks, start_time;
 };
 

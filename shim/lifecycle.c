@@ -4,6 +4,7 @@
 #include "shim/log.h"
 #include "shim/log/console.h"
 #include "shim/log/writer.h"
+#include "shim/mpi/exit.h"
 #include "shim/process.h"
 #include "shim/program_threads.h"
 #include "shim/real.h"
@@ -46,6 +47,7 @@ static void before_exit(int code, void *context __attribute__((unused)))
     ht_faults_check_exit();
     if (getpid() == ht_identity.pid)
         ht_process_await_doom();
+    ht_mpi_exit_check();
     ht_process_end(code, 0);
     errno = saved;
 }

@@ -95,8 +95,10 @@ static void identify(void)
 
 void ht_identity_begin(void)
 {
-    if (!ht_identity.pid)
+    if (!ht_identity.pid) {
         first_pid = ht_identity.pid = getpid();
+        ht_identity.born_ms = ht_wall_ms();
+    }
     if (!ht_identity.start_directory[0] &&
         !getcwd(ht_identity.start_directory, sizeof ht_identity.start_directory))
         ht_identity.start_directory[0] = '\0';
@@ -133,6 +135,8 @@ static void log_start(void)
     ht_json_string(&json, "unwinder", ht_unwinder_name());
     if (forked)
         ht_json_bool(&json, "forked", true);
+    if (ht_identity.late)
+        ht_json_bool(&json, "late", true);
     ht_log_event(&json);
     if (strcmp(ht_unwinder_name(), "libunwind") != 0)
         ht_note("unwinder", "libunwind is not installed, so glibc's unwinder is used, and the stacks of "
@@ -180,6 +184,7 @@ bool ht_process_start_late(void)
 {
     if (!HT_CAS(phase, UNSTARTED, PASSIVE) || !join())
         return false;
+    ht_identity.late = true;
     ht_unwind_prepare();
     log_start();
     return true;
@@ -194,6 +199,7 @@ void ht_process_forget(void)
 {
     forked = identified;
     ht_identity.pid = getpid();
+    ht_identity.born_ms = ht_wall_ms();
     phase = UNSTARTED;
     end_logged = left = doomed_by = 0;
     ht_table_forget();

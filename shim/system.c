@@ -24,6 +24,13 @@ int64_t ht_now_ms(void)
     return ht_now_us() / 1000;
 }
 
+int64_t ht_wall_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
 int ht_gettid(void)
 {
     return (int)syscall(SYS_gettid);

@@ -19,6 +19,9 @@
 int64_t ht_now_us(void);
 int64_t ht_now_ms(void);
 
+/* The time of day, which may be stepped. */
+int64_t ht_wall_ms(void);
+
 int ht_gettid(void);
 
 /* None of the waits below is a cancellation point. */

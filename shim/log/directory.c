@@ -156,6 +156,8 @@ static void describe_node(struct ht_text *json, unsigned number)
     add_job(&text, number);
     ht_json_string(json, "job", value);
     ht_json_string(json, "version", HT_VERSION);
+    if (ht_identity.late)
+        ht_json_seconds(json, "born", ht_identity.born_ms);
     ht_json_object(json, "settings");
     for (size_t i = 0; i < ht_setting_count; i++) {
         text = HT_TEXT(value);

@@ -9,7 +9,6 @@
 
 #include <stdarg.h>
 #include <string.h>
-#include <time.h>
 
 #define FLUSH_MS 2000
 
@@ -31,11 +30,8 @@ void ht_log_begin_definition(struct ht_text *json, const char *type)
 
 void ht_log_begin(struct ht_text *json, const char *type)
 {
-    struct timespec wall;
-
-    clock_gettime(CLOCK_REALTIME, &wall);
     ht_log_begin_definition(json, type);
-    ht_json_seconds(json, "t", (int64_t)wall.tv_sec * 1000 + wall.tv_nsec / 1000000);
+    ht_json_seconds(json, "t", ht_wall_ms());
     ht_json_fixed(json, "mono", ht_now_us(), 6);
     ht_json_int(json, "pid", ht_identity.pid);
     ht_json_int(json, "rank", ht_identity.launch.rank);

@@ -2,6 +2,7 @@
 
 #include "shim/log.h"
 #include "shim/mpi/datatypes.h"
+#include "shim/mpi/exit.h"
 #include "shim/mpi/library.h"
 #include "shim/mpi/requests.h"
 #include "shim/process.h"
@@ -33,6 +34,7 @@ void ht_mpi_initialized(void)
         ht_json_string(&json, "library", ht_mpi.version);
     ht_log_event(&json);
     ht_log_want_facts();
+    ht_mpi_exit_expect(true);
     errno = saved;
 }
 
@@ -43,6 +45,7 @@ void ht_mpi_finalizing(struct ht_slot *slot)
     struct ht_text json = HT_TEXT(buffer);
     size_t open = (size_t)(ht_next_call(slot) - slot->recent);
 
+    ht_mpi_exit_expect(false);
     ht_log_begin(&json, "mpi_finalize");
     ht_json_array(&json, "sends");
     for (size_t age = 1; age < HT_RECENT; age++)
@@ -62,6 +65,7 @@ void ht_mpi_aborting(int code, uintptr_t frame)
         struct ht_text json = HT_TEXT(buffer);
         struct ht_stack stack;
 
+        ht_mpi_exit_expect(false);
         ht_stack_here(&stack);
         ht_log_begin(&json, "mpi_abort");
         ht_json_int(&json, "code", code);

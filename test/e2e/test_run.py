@@ -39,6 +39,23 @@ def test_a_hang_is_aborted_and_reported_on_stderr(job):
     assert f"lone_rank.c:{line_of('lone_rank.c', 'the stall')}" in run.stderr
 
 
+CRASHING_LAUNCHER = """
+import os, signal, subprocess, sys
+subprocess.run(sys.argv[1:], env=os.environ | {"PMI_RANK": "0", "PMI_SIZE": "1"})
+os.kill(os.getpid(), signal.SIGSEGV)
+"""
+
+
+def test_a_launcher_that_crashes_afterwards_does_not_hide_its_job(job):
+    command = (sys.executable, "-c", CRASHING_LAUNCHER, lone_rank(), "stall")
+    run = job.hangtrap("run", "--timeout", "1s", "--abort", "--", *command, grace="200ms")
+
+    _, of_launcher, of_job = run.stderr.split("\njob ")
+    assert "SIGSEGV" in of_launcher and "no launcher had started it as a rank" in of_launcher
+    assert "stalled" in of_job
+    assert job.hangtrap("report").stdout == f"job {of_job}"
+
+
 def test_the_demo_names_the_loop_that_does_not_end(job):
     demo = job.run(ROOT / "tools/demo/run", COMMAND.parent.parent, shim=False, limit=120)
 

@@ -2,11 +2,12 @@
 
 import contextlib
 import os
+import re
 import signal
 import time
 
 import pytest
-from harness import frames_of, line_of, wait_for
+from harness import COMMAND, frames_of, line_of, wait_for
 from mpi_support import ALL, BOTH, PATIENCE, diagnose, first, ids_of, on, start, text_of, wait_until_hung
 
 SOURCE = "mpi/who.c"
@@ -64,6 +65,9 @@ HANGS = {
     "wildcard_knot": ("deadlock", EVERYONE, "from any rank"),
     "shift": ("deadlock", EVERYONE, "Rank 2 is in MPI_Sendrecv from rank 1 (tag 1)"),
     "polling_ring": ("deadlock", EVERYONE, "MPI_Test for MPI_Recv_init from rank 2"),
+    "half_done": ("deadlock", [0, 1], "MPI_Waitall for MPI_Irecv from rank 1"),
+    "halo_with_wrong_tag": ("deadlock", [1, 2], "MPI_Waitall for MPI_Irecv from rank 1 (tag 1"),
+    "two_tests": ("straggler", [2], "running, outside MPI"),
     "wildcard_way_out": ("straggler", [2], "running, outside MPI"),
     "waitany_way_out": ("straggler", [2], "running, outside MPI"),
     "halo": ("straggler", [2], "The other 3 ranks wait for it"),
@@ -87,6 +91,18 @@ def test_a_hang_names_exactly_its_culprits(job, mpi, case):
     assert ids_of(report) <= {finding, "straggler", "stall"}  # those two may have passed during start-up
     if case == "polling_ring":
         assert report["findings"][0]["confidence"] == "likely"
+
+
+@on_both
+def test_a_loop_that_probes_several_peers_is_no_deadlock_with_the_last(job, mpi):
+    assert "deadlock" not in ids_of(hang(job, mpi, "two_probes"))
+
+
+@on_both
+def test_a_cycle_is_not_certain_while_another_thread_could_end_it(job, mpi):
+    report = hang(job, mpi, "sleeping_thread")
+    assert (first(report), report["findings"][0]["confidence"]) == (("deadlock", [0, 1]), "likely")
+    assert f"Rank 0 has another thread, in send_later at {at('naps')}" in text_of(report)
 
 
 @on_both
@@ -150,7 +166,8 @@ def test_a_hung_job_killed_at_its_time_limit_is_still_diagnosed(job, mpi, case, 
 def test_a_stopped_rank_is_named_with_the_way_to_resume_it(job, mpi):
     report = hang(job, mpi, "stop_self", answers=3)
     assert first(report) == ("stopped-rank", [1])
-    assert f"kill -CONT {pids(job)[1]}" in text_of(report)
+    (pid,) = [record["pid"] for record in job.records("start") if record["rank"] == 1]
+    assert f"kill -CONT {pid}" in text_of(report)
     assert "missing-ranks" not in ids_of(report)
 
 
@@ -180,6 +197,22 @@ def test_a_rank_that_exits_without_finalizing_is_named(job, mpi):
     report = job.report()
     assert first(report) == ("early-finalize", [2])
     assert "status 3" in text_of(report)
+    assert at("exits") in text_of(report)
+
+
+@on_both
+def test_a_job_that_mpi_ends_for_an_error_gets_a_finding_at_once(job, mpi):
+    process = job.start(COMMAND, "run", "--", *mpi.command(4, mpi.build(SOURCE), "no_such_peer"), shim=False)
+    pids(job)
+    (job.directory / "go").touch()
+    assert process.wait(PATIENCE).status != 0
+    last = process.stderr.split("\njob ")[-1]
+    assert "running" not in last.splitlines()[0]
+    if any(record["rank"] == 2 for record in job.records("exit")):
+        assert re.search(f"rank 2 on .* exited inside MPI_Send at {at('sends')}", last)
+    else:
+        assert mpi.hydra, "only Hydra kills the rank before it can exit"
+        assert "ended without a word" in last and "MPI error" in last
 
 
 @on_both

@@ -76,12 +76,11 @@ static struct ht_job_files files_in(const char *directory, const char *only)
 
 static const char *take_time(const struct ht_value *record, void *context)
 {
-    *(double *)context = ht_number(record, "t", *(double *)context);
+    *(double *)context = ht_number(record, "born", ht_number(record, "t", *(double *)context));
     return NULL;
 }
 
-/* Goes by the first record where it can, since copying logs changes the times of their files. */
-static double start_of(const struct ht_job_files *files)
+double ht_job_start(const struct ht_job_files *files)
 {
     const struct ht_host_files *host = &files->hosts.items[0];
     const char *path = host->events ? host->events : host->state;
@@ -103,7 +102,7 @@ static bool find_newest(const char *directory, struct ht_job_files *files)
     list(directory, &names);
     for (size_t i = 0; i < names.count; i++) {
         struct ht_job_files job = files_in(ht_sprintf("%s/%s", directory, names.items[i]), NULL);
-        double start = job.hosts.count ? start_of(&job) : 0;
+        double start = job.hosts.count ? ht_job_start(&job) : 0;
         if (job.hosts.count && (!found || start >= newest)) {
             *files = job;
             newest = start;

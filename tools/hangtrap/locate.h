@@ -19,4 +19,8 @@ struct ht_job_files {
  * HANGTRAP_DIR. Says what is wrong and returns false if it leads to no logs. */
 bool ht_locate_job(const char *path, struct ht_job_files *files);
 
+/* Returns when a job began, by its first record if possible, since copying logs changes the times of their
+ * files. A launcher that crashes is a job of its own, and one that began before its ranks. */
+double ht_job_start(const struct ht_job_files *files);
+
 #endif

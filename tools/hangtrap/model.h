@@ -69,6 +69,7 @@ struct ht_job {
     struct ht_proc **ranks;          /* each rank's principal process; NULL for a rank that logged nothing */
     struct ht_strings skipped;       /* what could not be read, by file and line */
     bool size_known;                 /* false if no launcher told it */
+    bool launcher_failed;            /* known only to `hangtrap run`; no rank is running any more */
     const char *sysroot;             /* where to look for its binaries first, or NULL */
     struct ht_map events, definitions, definitions_by_type;
     struct ht_symbols *symbols;

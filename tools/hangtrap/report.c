@@ -1,5 +1,6 @@
 #include "tools/hangtrap/report.h"
 
+#include "tools/hangtrap/waits/ranks.h"
 #include "tools/hangtrap/whereabouts.h"
 
 #include <string.h>
@@ -24,7 +25,15 @@ const char *ht_job_text(const struct ht_job *job)
 static bool has_live_rank(const struct ht_job *job)
 {
     for (int rank = 0; rank < job->size; rank++)
-        if (ht_spot_of(job, job->ranks[rank]).live)
+        if (ht_spot_of(job, job->ranks[rank]).live && !ht_has_vanished(job, job->ranks[rank]))
+            return true;
+    return false;
+}
+
+static bool has_vanished_rank(const struct ht_job *job)
+{
+    for (int rank = 0; rank < job->size; rank++)
+        if (job->ranks[rank] && ht_has_vanished(job, job->ranks[rank]))
             return true;
     return false;
 }
@@ -46,7 +55,9 @@ static const char *what_ended(const struct ht_job *job, const struct ht_episode 
         return NULL;
     if (has_live_rank(job))
         return "running at its last heartbeat";
-    return last->failed ? "ended with an error" : "ended";
+    return last->failed             ? "ended with an error"
+           : has_vanished_rank(job) ? "gone without an exit record"
+                                    : "ended";
 }
 
 static const char *headline_of(const struct ht_job *job, const struct ht_episodes *episodes)
@@ -118,8 +129,8 @@ const char *ht_finding_title(const struct ht_report *report, size_t index)
 const char *ht_tree_title(const struct ht_report *report)
 {
     const struct ht_episode *episode = report->episode;
-    if (!report->ranks.places.count ||
-        (episode->kind == HT_EPISODE_NONE && !episode->failed && !has_live_rank(report->job)))
+    if (!report->ranks.places.count || (episode->kind == HT_EPISODE_NONE && !episode->failed &&
+                                        !has_live_rank(report->job) && !has_vanished_rank(report->job)))
         return NULL;
     if (episode->recovered)
         return "Where the ranks were during that stall";

@@ -2,6 +2,8 @@
 #include "common/launcher.h"
 #include "common/task.h"
 #include "tools/hangtrap/command.h"
+#include "tools/hangtrap/load.h"
+#include "tools/hangtrap/options.h"
 #include "tools/hangtrap/preload.h"
 #include "tools/hangtrap/supervise.h"
 
@@ -88,29 +90,45 @@ static const char *logs_of_run(int number)
     return access(path, F_OK) == 0 ? path : NULL;
 }
 
-static void report_runs(int first, int status)
+static int oldest_first(const void *a, const void *b)
 {
+    return HT_COMPARE(ht_job_start(a), ht_job_start(b));
+}
+
+static void report_runs(int first, int status, bool launcher)
+{
+    bool failed = !WIFEXITED(status) || WEXITSTATUS(status) != 0;
+    HT_LIST(struct ht_job_files) runs = {0};
+    struct ht_job_files files;
+
     ht_refresh_directory(settings.dir);
     const char *path = logs_of_run(first);
-    if (!path && WIFEXITED(status) && WEXITSTATUS(status) == 0)
+    if (!path && !failed)
         ht_error("no log in %s: the command made no watched call, or could not write there", settings.dir);
-    for (int number = first; path; path = logs_of_run(++number)) {
-        optind = 0;
+    for (int number = first; path; path = logs_of_run(++number))
+        if (ht_locate_job(path, &files))
+            HT_PUSH(runs, files);
+    HT_SORT(runs, oldest_first);
+    for (size_t i = 0; i < runs.count; i++) {
         putchar('\n');
-        ht_report_main(2, (char *[]){"report", (char *)path, NULL});
+        struct ht_job *job = ht_load_job(&runs.items[i], NULL);
+        if (job) {
+            job->launcher_failed = launcher && failed;
+            ht_print_report(job, &(struct ht_options){.output = ht_outputs}, NULL);
+        }
         fflush(stdout);
     }
 }
 
 /* In a process of its own, so that nothing that befalls the report changes the exit status. */
-static void report(int first, int status)
+static void report(int first, int status, bool launcher)
 {
     pid_t child = fork();
     if (child == 0) {
         ht_restore_signals();
         alarm(REPORT_SECONDS);
         if (dup2(STDERR_FILENO, STDOUT_FILENO) >= 0)
-            report_runs(first, status);
+            report_runs(first, status, launcher);
         _exit(0);
     }
     if (child > 0)
@@ -147,6 +165,6 @@ int ht_run_main(int argc, char **argv)
     int status = ht_supervise(command);
     if (status < 0)
         return ht_error("cannot start '%s': %s", command[0], strerror(errno));
-    report(first, status);
+    report(first, status, ht_is_launcher(command[0]));
     ht_exit_like(status);
 }

@@ -1,6 +1,7 @@
 /* Four ranks that go wrong in the way that the argument names. Tests find source lines by their comments. */
 #include <fcntl.h>
 #include <mpi.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -176,6 +177,85 @@ NAMED halo(void)
     }
 }
 
+/* Rank 0's last test in each turn is of rank 1, which waits for it; but what it needs is rank 2. */
+NAMED two_tests(void)
+{
+    MPI_Request requests[2];
+    int done;
+
+    if (rank == 2)
+        refine_mesh();
+    if (rank != 0)
+        receive(0, 0, WORLD);
+    MPI_Irecv(&value, 1, MPI_INT, 2, 0, WORLD, &requests[0]);
+    MPI_Irecv(&result, 1, MPI_INT, 1, 0, WORLD, &requests[1]);
+    for (; forever; usleep(5000))
+        for (int i = 0; i < 2; i++)
+            MPI_Test(&requests[i], &done, IGNORE);
+}
+
+NAMED two_probes(void)
+{
+    int done;
+
+    if (rank == 2)
+        refine_mesh();
+    if (rank != 0)
+        receive(0, 0, WORLD);
+    for (; forever; usleep(5000))
+        for (int from = 2; from > 0; from--)
+            MPI_Iprobe(from, 0, WORLD, &done, IGNORE);
+}
+
+/* Ranks 0 and 1 wait for each other. Rank 2's message has long arrived. */
+NAMED half_done(void)
+{
+    MPI_Request requests[2];
+    MPI_Status statuses[2];
+
+    if (rank == 0) {
+        MPI_Irecv(&value, 1, MPI_INT, 2, 0, WORLD, &requests[0]);
+        MPI_Irecv(&result, 1, MPI_INT, 1, 0, WORLD, &requests[1]);
+        MPI_Waitall(2, requests, statuses);
+    }
+    if (rank == 1)
+        receive(0, 0, WORLD);
+    if (rank == 2)
+        send_small(0, 0);
+    reduce(WORLD);
+}
+
+NAMED halo_with_wrong_tag(void)
+{
+    for (int step = 0; step < 10; step++) {
+        MPI_Request requests[4];
+        MPI_Status statuses[4];
+        MPI_Irecv(&large[0], 1, MPI_INT, left, 1, WORLD, &requests[0]);
+        MPI_Irecv(&large[1], 1, MPI_INT, right, 2, WORLD, &requests[1]);
+        MPI_Isend(&value, 1, MPI_INT, right, rank == 1 && step == 3 ? 9 : 1, WORLD, &requests[2]);
+        MPI_Isend(&value, 1, MPI_INT, left, 2, WORLD, &requests[3]);
+        MPI_Waitall(4, requests, statuses);
+        reduce(WORLD);
+    }
+}
+
+static void *send_later(void *unused)
+{
+    sleep(1000); /* naps */
+    return unused;
+}
+
+NAMED sleeping_thread(void)
+{
+    pthread_t thread;
+
+    if (rank == 0)
+        pthread_create(&thread, NULL, send_later, NULL);
+    if (rank < 2)
+        receive(!rank, 0, WORLD);
+    reduce(WORLD);
+}
+
 NAMED slow_ring(void)
 {
     if (rank == 2)
@@ -229,7 +309,15 @@ NAMED skip_collective(void)
 NAMED exit_early(void)
 {
     if (rank == 2)
-        exit(3);
+        exit(3); /* exits */
+    reduce(WORLD);
+}
+
+NAMED no_such_peer(void)
+{
+    await_file();
+    if (rank == 2)
+        send_small(SIZE, 0);
     reduce(WORLD);
 }
 
@@ -322,7 +410,8 @@ static const struct {
     CASE(slow_ring), CASE(compute), CASE(read_pipe), CASE(slow_to_finalize), CASE(finalize_after_wrong_tag),
     CASE(skip_collective), CASE(exit_early), CASE(wrong_collective), CASE(wrong_root), CASE(different_halves),
     CASE(kill_self), CASE(stop_self), CASE(give_up), CASE(bad_buffer), CASE(keep_working), CASE(healthy),
-    CASE(shift),
+    CASE(shift), CASE(two_tests), CASE(two_probes), CASE(half_done), CASE(halo_with_wrong_tag),
+    CASE(sleeping_thread), CASE(no_such_peer),
 };
 /* clang-format on */
 

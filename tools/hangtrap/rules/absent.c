@@ -64,9 +64,11 @@ void ht_rule_dead_rank(struct ht_case *c)
         ht_find(c, dead.count == 1 ? HT_CERTAIN : HT_LIKELY, "%s died%s", ht_ranks_on_hosts(c->job, &dead),
                 oom_kills ? ", probably out of memory" : " while the others lived on");
     finding->ranks = dead;
-    ht_evidence(finding,
-                "Rank %d found process %d gone, with no exit record or fault, which is what SIGKILL leaves.",
+    ht_evidence(finding, "Rank %d found process %d gone, with no exit record or fault.",
                 process->death->process->rank, process->pid);
+    if (!oom_kills)
+        ht_evidence(finding,
+                    "SIGKILL leaves that, as do rarer signals such as SIGXCPU, SIGPIPE and SIGTRAP.");
     if (oom_kills)
         ht_evidence(finding, "The job's cgroup has counted %s.", ht_plural((size_t)oom_kills, "OOM kill"));
     add_last_seen(c, finding, process->rank, seen_as(process->death));
@@ -74,9 +76,10 @@ void ht_rule_dead_rank(struct ht_case *c)
     if (oom_kills)
         ht_advise(finding, "ask for more memory, or run fewer ranks on each node.");
     else
-        ht_advise(finding,
-                  "find what killed it: on %s, look for process %d in `dmesg -T` and the batch system's log.",
-                  process->host->name, process->pid);
+        ht_advise(
+            finding,
+            "see which signal the launcher names; for SIGKILL, look on %s for process %d in `dmesg -T`.",
+            process->host->name, process->pid);
 }
 
 /* Returns how a neighbour saw a rank that gave no snapshot, if that was with this status; else NULL. */
@@ -208,7 +211,7 @@ static void find_all_killed(struct ht_case *c)
 
     for (int rank = 0; rank < c->job->size; rank++) {
         const struct ht_proc *process = c->job->ranks[rank];
-        if (process && ht_has_vanished(process))
+        if (process && ht_has_vanished(c->job, process))
             ht_ranks_add(&gone, rank);
         else if (process && !ht_last_event(process, "mpi_finalize"))
             return; /* it still runs, or left early, which is a finding of its own */
@@ -223,11 +226,10 @@ static void find_all_killed(struct ht_case *c)
                 "There is no exit record, fault or stall. SIGKILL leaves that, and so does losing a host.");
     ht_evidence(
         finding,
-        "Some launchers, Hydra among them, kill all ranks within milliseconds of the first one's death.");
+        "Some launchers, Hydra among them, kill all ranks within milliseconds of one's death or MPI error.");
     add_last_seen(c, finding, gone.items[0], c->job->ranks[gone.items[0]]->state);
-    ht_advise(
-        finding,
-        "see the launcher's output for the first rank to end, and `dmesg -T` on its host for an OOM kill.");
+    ht_advise(finding, "see the job's output for an MPI error or the first rank to end, and else `dmesg -T` "
+                       "for an OOM kill.");
 }
 
 void ht_rule_missing_ranks(struct ht_case *c)

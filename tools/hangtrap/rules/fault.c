@@ -69,6 +69,7 @@ static void describe(const struct ht_case *c, struct ht_finding *finding, const 
 {
     const struct ht_value *record = fault->record;
     const struct ht_value *call = ht_at(ht_get(record, "calls"), 0);
+    const struct ht_value *start = fault->process->start ? fault->process->start->record : NULL;
     const struct ht_trace *trace = ht_trace_of(c->job, record);
 
     if (was_sent(fault))
@@ -77,8 +78,11 @@ static void describe(const struct ht_case *c, struct ht_finding *finding, const 
         describe_address(finding, record);
     if (c->job->ranks[fault->process->rank] != fault->process)
         ht_evidence(finding, "It hit a helper process of that rank (pid %d, %s).", fault->process->pid,
-                    fault->process->start ? ht_string(fault->process->start->record, "program")
-                                          : "name unknown");
+                    start ? ht_string(start, "program") : "name unknown");
+    else if (start && ht_flag(start, "late") && !ht_get(start, "launcher"))
+        ht_evidence(finding,
+                    "The process, %s, had made no watched call, and no launcher had started it as a rank.",
+                    ht_string(start, "program"));
     if (ht_flag(record, "unfinished"))
         ht_evidence(finding, "The program's own handler for the signal had not returned.");
     if (call)

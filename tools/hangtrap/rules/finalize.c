@@ -93,15 +93,59 @@ static void add_last_sends(const struct ht_graph *graph, struct ht_finding *find
     }
 }
 
+/* Returns where a process was when it exited, or NULL. */
+static const struct ht_value *exit_place(const struct ht_proc *process)
+{
+    const struct ht_event *event = ht_last_event(process, "mpi_exit");
+    return event ? event->record : NULL;
+}
+
+/* Returns the MPI call inside which a process exited, or NULL. */
+static const struct ht_value *fatal_call(const struct ht_proc *process)
+{
+    const struct ht_value *call = ht_call_of(exit_place(process));
+    return ht_is(call, "class", "mpi") && !ht_flag(exit_place(process), "polling") ? call : NULL;
+}
+
+static const char *how_they_exited(const struct ht_job *job, const struct ht_ranks *ranks)
+{
+    const struct ht_proc *process = job->ranks[ranks->items[0]];
+    const struct ht_value *call = ranks->count == 1 ? fatal_call(process) : NULL;
+
+    return call ? ht_sprintf("exited inside %s at %s", ht_string(call, "name"),
+                             ht_line_of(job, exit_place(process)))
+                : "exited without MPI_Finalize";
+}
+
+static void add_last_call(struct ht_case *c, struct ht_finding *finding, const struct ht_proc *process)
+{
+    const struct ht_value *last = ht_at(ht_get(exit_place(process), "recent"), 0);
+    const struct ht_frame *at = ht_frame_of(c->job, last ? last : process->state, "at");
+    const char *name = last ? ht_string(last, "name") : ht_string(process->state, "call");
+
+    if (at && *name)
+        ht_evidence(finding, "Its last call%s is %s%s%s.", last ? "" : " that was seen", name,
+                    at->user ? ", from " : "", at->user ? ht_frame_text(at) : "");
+}
+
 static void add_exit(struct ht_case *c, struct ht_finding *finding, const struct ht_proc *process)
 {
-    const struct ht_frame *at = ht_frame_of(c->job, process->state, "at");
+    const struct ht_trace *trace = ht_trace_of(c->job, exit_place(process));
+    const struct ht_value *call = fatal_call(process);
+    bool located = ht_user_frame(trace) != NULL; /* not so after a return from main */
 
-    ht_evidence(finding, "Rank %d ended with status %d.", process->rank,
-                (int)ht_int(process->exit->record, "code", 0));
-    if (at && ht_get(process->state, "call"))
-        ht_evidence(finding, "Its last call that was seen is %s, from %s.", ht_string(process->state, "call"),
-                    ht_frame_text(at));
+    ht_evidence(finding, "Rank %d ended with status %d%s", process->rank,
+                (int)ht_int(process->exit->record, "code", 0), located ? ", in:" : ".");
+    if (located)
+        ht_evidence_trace(finding, trace);
+    if (call) {
+        ht_evidence(finding, "An MPI ends a rank that way when it finds an error in a call.");
+        ht_advise(finding, "read the MPI's message in rank %d's output, and check the arguments of %s at %s.",
+                  process->rank, ht_string(call, "name"), ht_line_of(c->job, exit_place(process)));
+        return;
+    }
+    if (!located)
+        add_last_call(c, finding, process);
     ht_advise(finding,
               "look in rank %d's output for why it left; MPI_Abort ends a job with an error cleanly.",
               process->rank);
@@ -120,7 +164,7 @@ static void report_waited_for(struct ht_case *c, const struct search *search)
     struct ht_finding *finding =
         ht_find(c, search->needed_only && waiter->steady ? HT_CERTAIN : HT_LIKELY,
                 "%s %s while rank %d still waits for %s", ht_ranks_on_hosts(c->job, &search->early),
-                exited ? "exited without MPI_Finalize" : "called MPI_Finalize", example.waiter,
+                exited ? how_they_exited(c->job, &search->early) : "called MPI_Finalize", example.waiter,
                 ht_agree(&search->early, "it", search->needed_only ? "them" : "one of them"));
     finding->ranks = search->early;
     ht_evidence(finding, "Rank %d is in %s at %s.", example.waiter,
@@ -151,6 +195,7 @@ static void find_exits(struct ht_case *c)
     const struct ht_event *cause = c->episode->kind == HT_EPISODE_SIGNAL ? c->episode->cause : NULL;
     struct ht_ranks left = {0};
     size_t cut_short = 0;
+    bool by_mpi = false;
 
     if (c->episode->kind != HT_EPISODE_NONE && !cause)
         return;
@@ -158,18 +203,22 @@ static void find_exits(struct ht_case *c)
         const struct ht_proc *process = c->job->ranks[rank];
         if (ht_exited_in_mpi(process) && (!cause || ht_seconds_between(process->exit, cause) >= 0))
             ht_ranks_add(&left, rank);
-        else if (process && (process->signal || ht_has_vanished(process)))
+        else if (process && (process->signal || ht_has_vanished(c->job, process)))
             cut_short++;
     }
-    if (left.count == 0 || cut_short == 0)
+    for (size_t i = 0; i < left.count; i++)
+        by_mpi |= fatal_call(c->job->ranks[left.items[i]]) && !ht_exited_well(c->job->ranks[left.items[i]]);
+    if (left.count == 0 || (cut_short == 0 && !by_mpi))
         return;
 
+    const struct ht_proc *first = c->job->ranks[left.items[0]];
     struct ht_finding *finding =
-        ht_find(c, HT_LIKELY, "%s exited without MPI_Finalize", ht_ranks_on_hosts(c->job, &left));
+        ht_find(c, HT_LIKELY, "%s %s", ht_ranks_on_hosts(c->job, &left), how_they_exited(c->job, &left));
     finding->ranks = left;
-    add_exit(c, finding, c->job->ranks[left.items[0]]);
-    ht_evidence(finding, "%s then %s killed, as launchers do in that case.",
-                ht_plural(cut_short, "other rank"), cut_short == 1 ? "was" : "were");
+    add_exit(c, finding, first);
+    if (cut_short)
+        ht_evidence(finding, "%s then %s killed, as launchers do in that case.",
+                    ht_plural(cut_short, "other rank"), cut_short == 1 ? "was" : "were");
 }
 
 void ht_rule_early_finalize(struct ht_case *c)

@@ -1,5 +1,6 @@
 #include "tools/hangtrap/waits/ranks.h"
 
+#include "common/task.h"
 #include "tools/hangtrap/records.h"
 
 #include <errno.h>
@@ -32,18 +33,28 @@ bool ht_has_missed_beats(const struct ht_host *host, double now)
            now - host->state_written > MISSED_BEATS * heartbeat + 1;
 }
 
-bool ht_has_vanished(const struct ht_proc *process)
+/* One whose parent has not collected it yet is gone too; one whose first thread alone has ended is not. */
+static bool is_gone(int pid)
+{
+    struct ht_task task;
+
+    if (kill(pid, 0) != 0)
+        return errno == ESRCH;
+    return ht_task_read(pid, pid, &task) && task.state == 'Z' && task.threads == 1;
+}
+
+bool ht_has_vanished(const struct ht_job *job, const struct ht_proc *process)
 {
     char here[256] = "";
 
     if (process->exit || ht_is(process->state, "status", "exited")) /* the state alone tells of an exec */
         return false;
     const char *state = process->host->state_path;
-    if (process->death || (state && ht_has_missed_beats(process->host, ht_file_time_now(state))))
+    if (job->launcher_failed || process->death ||
+        (state && ht_has_missed_beats(process->host, ht_file_time_now(state))))
         return true;
     gethostname(here, sizeof here - 1);
-    return strcmp(process->host->name, here) == 0 && process->pid > 0 && kill(process->pid, 0) != 0 &&
-           errno == ESRCH;
+    return strcmp(process->host->name, here) == 0 && process->pid > 0 && is_gone(process->pid);
 }
 
 bool ht_exited_in_mpi(const struct ht_proc *process)

@@ -20,7 +20,7 @@ int64_t ht_collectives_begun(const struct ht_view *view, const char *comm_key);
 bool ht_has_missed_beats(const struct ht_host *host, double now);
 
 /* Says whether a process is known to have ended with no record of why. */
-bool ht_has_vanished(const struct ht_proc *process);
+bool ht_has_vanished(const struct ht_job *job, const struct ht_proc *process);
 
 /* Says whether a process, which may be NULL, ended of its own will between MPI_Init and MPI_Finalize. */
 bool ht_exited_in_mpi(const struct ht_proc *process);

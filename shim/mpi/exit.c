@@ -1,0 +1,53 @@
+#include "shim/mpi/exit.h"
+
+#include "shim/log.h"
+#include "shim/process.h"
+#include "shim/system.h"
+#include "shim/threads.h"
+#include "shim/unwind/capture.h"
+#include "shim/unwind/image.h"
+#include "shim/watch/calls.h"
+#include "shim/watch/snapshot.h"
+#include "shim/watch/watchdog.h"
+
+static int early_for; /* a pid, so that a forked child does not inherit it */
+
+void ht_mpi_exit_expect(bool early)
+{
+    HT_STORE(early_for, early ? ht_identity.pid : 0);
+}
+
+static void log_exit(void *argument)
+{
+    const struct ht_interruption *where = argument;
+    const struct ht_watch *watch = ht_watch_of(where->tid);
+    struct ht_text json = ht_long_record();
+    struct ht_stack stack;
+
+    ht_image_open(false);
+    ht_interruption_unwind(where, watch ? watch->slot : NULL, &stack);
+    ht_image_close();
+
+    ht_log_begin(&json, "mpi_exit");
+    ht_json_int(&json, "tid", where->tid);
+    ht_json_stack(&json, "stack", &stack);
+    if (watch) {
+        ht_json_open_calls(&json, watch);
+        ht_json_recent_calls(&json, watch);
+    }
+    ht_log_event(&json);
+}
+
+/* The watchdog does the unwinding, since this may be a signal handler on a damaged stack. */
+void ht_mpi_exit_check(void)
+{
+    static struct ht_interruption where;
+    static ucontext_t context;
+
+    if (!HT_LOAD(early_for) || !ht_process_is_watched() || ht_thread_is_ours(ht_gettid()) ||
+        !HT_CAS(early_for, ht_identity.pid, 0) || getcontext(&context) != 0)
+        return;
+    where.tid = ht_gettid();
+    ht_arch_registers(&where.registers, &context);
+    ht_watchdog_delegate(log_exit, &where);
+}
