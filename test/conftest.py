@@ -6,10 +6,13 @@ import pytest
 from harness import MPIS, ROOT, Job
 from rdma import guest, verbs, vm  # noqa: F401 (fixtures)
 
+OPEN_MPI_SEGMENTS = ("btl_vader", "btl_sm", "osc_sm", "osc_rdma")  # Open MPI 5 calls vader sm
+
 
 @pytest.fixture
 def job(tmp_path):
-    job = Job(tmp_path)
+    """A killed Open MPI leaves its shared segments behind, so they go in the test's directory, not in /dev/shm."""
+    job = Job(tmp_path, {f"OMPI_MCA_{part}_backing_directory": tmp_path for part in OPEN_MPI_SEGMENTS})
     yield job
     job.close()
 

@@ -167,15 +167,16 @@ class Process:
 class Job:
     """A test's scratch directory, with the commands that it starts and the logs that they leave."""
 
-    def __init__(self, directory):
+    def __init__(self, directory, env=None):
         self.directory = directory
+        self.env = env or {}
         self.logs = directory / "hangtrap-logs"
         self.processes = []
 
     def start(self, *argv, shim=True, env=None, popen=None, **settings):
         """Starts a command. `timeout="2s"` means HANGTRAP_TIMEOUT=2s, and so on."""
         environment = {k: v for k, v in os.environ.items() if not k.startswith(("HANGTRAP_", "LD_PRELOAD"))}
-        environment |= LOCAL_UCX | ({"LD_PRELOAD": LIBRARY} if shim else {})
+        environment |= LOCAL_UCX | self.env | ({"LD_PRELOAD": LIBRARY} if shim else {})
         environment |= {f"HANGTRAP_{name.upper()}": value for name, value in settings.items()} | (env or {})
         environment = {name: str(value) for name, value in environment.items()}
         self.processes.append(Process(argv, environment, self.directory, len(self.processes), **(popen or {})))
