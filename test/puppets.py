@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from harness import build, build_library, linked_to, wait_for
+from harness import PROGRAMS, build, build_library, linked_to, wait_for
 
 QUICK = {"timeout": "500ms", "grace": "200ms"}
 QUICK_ABORT = QUICK | {"action": "abort"}
@@ -15,6 +15,23 @@ def puppet_library():
 
 def puppet(source, *flags, **options):
     return build(source, *flags, *linked_to(puppet_library()), **options)
+
+
+def cuda_named_puppet():
+    """The shim finds a privately loaded library by its name."""
+    return build_library("puppet.c", "libcuda.so.1")
+
+
+def java(job, *sources):
+    """Compiles Java programs into the job's directory, and returns the start of a command that runs one."""
+    compiler = job.run("javac", "-d", ".", *(PROGRAMS / source for source in sources), shim=False, limit=180)
+    assert compiler.status == 0, compiler.stderr
+    return ["java", "-cp", "."]
+
+
+def watching_agent():
+    """Returns the option that has a JVM make a watched call."""
+    return f"-agentpath:{build_library('jvm_agent.c', 'libagent.so', *linked_to(cuda_named_puppet()))}"
 
 
 def as_rank(rank, size, run="run"):

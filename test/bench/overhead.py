@@ -9,6 +9,7 @@ import functools
 import os
 import platform
 import re
+import select
 import shutil
 import signal
 import statistics
@@ -19,6 +20,7 @@ from pathlib import Path
 
 from harness import LIBRARY, MPIS, OPEN_MPI, OPEN_MPI_UCX, Job, build, build_library, linked_to
 from measure import Estimate, Result, difference, in_turns, instructions, medians, paired, percent, succeeded
+from puppets import java, puppet, watching_agent
 from rdma import Guest, GuestJob, race_results, real_adapter
 
 ROWS = {}
@@ -162,6 +164,37 @@ def start(job, repeats):
 
     samples = paired(repeats or 15, milliseconds)
     yield Result("start of an unwatched process", difference(*samples), "ms", 0.3, medians(*samples, "ms"))
+
+
+@row
+def faults(job, repeats):
+    """time added to a JVM, and to a C program, that survive SIGSEGVs with the watchdog running"""
+    jvm = [*java(job, "NullChecks.java", "NullStorm.java"), watching_agent()]
+    crashes = puppet("crashes.c", "-Wno-use-after-free", "-Wno-infinite-recursion")
+
+    def milliseconds(command, shim):
+        began = time.monotonic()
+        process = job.start(*command, shim=shim)
+        with open(os.pidfd_open(process.pid)) as ended:  # Popen.wait polls, 50 ms apart
+            select.select([ended], [], [], 600)
+        elapsed = time.monotonic() - began
+        succeeded(process.wait(1))
+        return 1000 * elapsed
+
+    def microseconds(command, shim):
+        process = succeeded(job.run(*command, shim=shim, limit=600))
+        return float((process.stderr or process.stdout).split()[-1])
+
+    whole, each = (milliseconds, "ms"), (microseconds, "µs of processor time a fault")
+    for what, (measure, unit), command in [
+        ("JVM with null checks and overflows, whole run", whole, [*jvm, "NullChecks"]),
+        ("JVM that only faults", each, [*jvm, "-XX:TieredStopAtLevel=1", "NullStorm"]),
+        ("C that only faults, and repairs the page", each, [crashes, "survives", "repairs", "watched"]),
+        ("C that only faults, and jumps out", each, [crashes, "survives", "jumps", "watched"]),
+    ]:
+        samples = paired(repeats or 15, functools.partial(measure, command))
+        assert not job.report()["findings"], f"{what}: the report has a finding"
+        yield Result(what, percent(*samples), "%", 10, medians(*samples, unit))
 
 
 def healthy_job(job, seconds, /, **options):

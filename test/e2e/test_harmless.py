@@ -1,8 +1,8 @@
 """A healthy program does the same with the shim as without."""
 
 import pytest
-from harness import PROGRAMS, build, build_library, linked_to
-from puppets import QUICK, QUICK_ABORT, Island, as_rank, puppet, puppet_library
+from harness import build, build_library, linked_to
+from puppets import QUICK, QUICK_ABORT, Island, as_rank, cuda_named_puppet, java, puppet, puppet_library, watching_agent
 
 
 def run_both_ways(job, *argv, **options):
@@ -89,11 +89,6 @@ def test_exceptions_and_thread_cancellation_unwind_through_wrappers(job, form):
     assert not job.records("overdue")
 
 
-def cuda_named_puppet():
-    """The shim finds a privately loaded library by its name."""
-    return build_library("puppet.c", "libcuda.so.1")
-
-
 @pytest.mark.parametrize("flags", ["-fsanitize=address", "-fsanitize=address -static-libasan", "-fsanitize=thread"])
 def test_programs_built_with_a_sanitizer_run(job, flags):
     program = build("habits.c", *flags.split(), *linked_to(puppet_library()))
@@ -103,6 +98,12 @@ def test_programs_built_with_a_sanitizer_run(job, flags):
 
 
 def test_a_jvm_takes_its_faults_as_usual(job):
-    assert job.run("javac", "-d", ".", PROGRAMS / "NullChecks.java", shim=False, limit=180).status == 0
-    assert run_both_ways(job, "java", "-cp", ".", "NullChecks").stdout == "30 200\n"
+    jvm = java(job, "NullChecks.java")
+    assert run_both_ways(job, *jvm, "NullChecks").stdout == "30 200\n"
     assert not job.logs.exists()
+
+    watched = job.run(*jvm, watching_agent(), "NullChecks", **QUICK)
+    assert (watched.status, watched.stdout, watched.stderr) == (0, "30 200\n", "")
+    (end,) = job.records("exit")
+    assert (end["pid"], end["calls"]) == (watched.pid, {"cuStreamSynchronize": [1, 0]})
+    assert not job.records("fault") and job.report()["findings"] == []

@@ -146,12 +146,14 @@ static void survives(void)
 
     prepare();
     sigaction(SIGSEGV, &action, NULL);
+    double began = seconds_of(CLOCK_THREAD_CPUTIME_ID);
     for (; survived < 20000; survived++) {
         mprotect(guarded, 4096, PROT_NONE);
         errno = EDOM;
         if (sigsetjmp(escape, 1) == 0)
             touch();
     }
+    fprintf(stderr, "microseconds %f\n", (seconds_of(CLOCK_THREAD_CPUTIME_ID) - began) * 1e6 / survived);
     sleep(1);
     say("survived %d", survived);
 }
