@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import shutil
 import signal
 import tempfile
@@ -50,6 +51,56 @@ def test_a_bad_log_directory_harms_nothing_and_timeouts_hold(job, stalls, kind):
     crashes = puppet("crashes.c", "-Wno-use-after-free", "-Wno-infinite-recursion")
     for when in ("watched", "unwatched"):
         assert node.run(crashes, "segv", when, dir="logs").status == -signal.SIGSEGV
+
+
+def stuck_in_fuse(pid):
+    """Returns each thread that waits for a FUSE server, with the number of times that it has gone to sleep."""
+    return {
+        task.name: re.search(r"\nvoluntary_ctxt_switches:\s*(\d+)", (task / "status").read_text())[1]
+        for task in Path(f"/proc/{pid}/task").iterdir()
+        if "fuse" in (task / "wchan").read_text()
+    }
+
+
+def test_watched_calls_go_on_while_the_log_directory_hangs(job):
+    node = Island(job, f"{SHM} && mkdir logs && {BAD_DIRECTORIES['hung']}")
+    process = node.start(puppet("surroundings.c"), "keeps_calling", dir="logs", **QUICK)
+    stuck = wait_for(lambda: stuck_in_fuse(process.pid), "the writer to hang")
+    assert len(stuck) == 1 and str(process.pid) not in stuck
+
+    (job.directory / "go").touch()
+    assert process.wait_for_output("done").stdout == "2000 rounds done\n"
+    assert stuck_in_fuse(process.pid) == stuck, "the writer must have slept through all of those calls"
+    assert finish(job, process) == [0]
+
+
+def sole_poller(job, traces):
+    """Waits until one rank polls eight times while no other names a path in the log directory, and returns it.
+    One such spell is enough, since on a loaded machine the lead may change hands."""
+
+    def counts(text):
+        return {rank: trace.read_text().count(text) for rank, trace in traces.items()}
+
+    def spell():
+        touched, polled = counts(str(job.logs)), counts('/request"')
+        wait_for(lambda: any(count >= polled[rank] + 8 for rank, count in counts('/request"').items()), "eight polls")
+        active = [rank for rank, count in counts(str(job.logs)).items() if count > touched[rank]]
+        return active if len(active) == 1 else None
+
+    return wait_for(spell, "all ranks but one to leave the log directory alone")[0]
+
+
+def test_one_process_of_a_node_polls_the_log_directory_and_another_when_it_dies(job, stalls):
+    traces = {rank: job.directory / f"trace{rank}" for rank in range(4)}
+    ranks = {}
+    for rank, trace in traces.items():
+        strace = ("strace", "-f", "-e", "trace=%file", "-o", trace, "-E", f"LD_PRELOAD={LIBRARY}")
+        ranks[rank] = job.start(*strace, stalls, "idle", shim=False, env=as_rank(rank, 4), dir=job.logs, **QUICK)
+    job.wait_for_records("start", 4)
+    leader = sole_poller(job, traces)
+    ranks.pop(leader).kill()
+    assert sole_poller(job, traces) != leader
+    assert finish(job, *ranks.values()) == [0, 0, 0]
 
 
 @pytest.mark.parametrize("kind", BAD_SHM)
