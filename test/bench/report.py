@@ -1,4 +1,7 @@
-"""Times `hangtrap report` on two cores, for 10,000 and 100,000 ranks. Exits with 1 if a target is missed."""
+"""Times `hangtrap report` on two cores, for 10,000 and 100,000 ranks, and opens the larger job's page in Chromium.
+
+Exits with 1 if a target is missed.
+"""
 
 import contextlib
 import os
@@ -8,11 +11,13 @@ import tempfile
 import time
 from pathlib import Path
 
+from browser import faults_of_large_page, in_browser
 from harness import COMMAND, Job
 from large_logs import multiply, record_straggler
 
 RUNS = 3
 SECONDS, MEBIBYTES, GROWTH = 10, 1024, 12
+PAGE_SECONDS = 5
 
 
 def measure(directory, form):
@@ -41,6 +46,15 @@ def main():
                     f"{min(cpus):5.2f} s of processor time, {max(peaks):4.0f} MiB",
                     flush=True,
                 )
+        page = in_browser(job, job.directory / "job100000")
+        faults = faults_of_large_page(page, 100_000, 1000)
+        print(
+            f"the page of 100000 ranks: {(job.directory / 'report.html').stat().st_size / 1024:.0f} KiB, "
+            f"{page['elements']} elements, loaded and laid out in {page['load_seconds']:.2f} s; "
+            f"{'; '.join(faults) or 'complete and usable'}"
+        )
+        for process in job.processes:
+            process.kill()
         job.processes.clear()
 
     small, large = results[10_000, "text"], results[100_000, "text"]
@@ -49,6 +63,8 @@ def main():
         ("MiB", max(peak for _, _, peak in results.values()), MEBIBYTES),
         ("times the processor time for ten times the ranks", large[1] / small[1], GROWTH),
         ("times the memory for ten times the ranks", large[2] / small[2], GROWTH),
+        ("seconds to load the page", page["load_seconds"], PAGE_SECONDS),
+        ("faults in the page", len(faults), 0),
     ]
     for what, value, limit in checks:
         print(f"{'met' if value <= limit else 'MISSED':6} {value:7.1f} {what} (at most {limit})")

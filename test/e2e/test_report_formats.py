@@ -1,23 +1,17 @@
 """Text on a terminal, the pictures, and all of them at scale and with hostile names."""
 
 import contextlib
-import html
-import json
 import re
-import shutil
 from xml.etree import ElementTree
 
 import pytest
-from harness import PROGRAMS, Job, verdicts
+from browser import faults_of_large_page, in_browser
+from harness import Job, verdicts
 from large_logs import multiply, record_straggler
 from made_logs import MadeJob, copy_kept, on_terminal
 
 HOSTILE = '<script>alert(1)</script>"];x[label="&amp;\\N\x1b[2J\x9b\u202eé\n'
 SPELT_OUT = '<script>alert(1)</script>"];x[label="&amp;\\N\\x1b[2J\\u009b\\u202eé\\x0a'
-CHROMIUM = (
-    *("--headless", "--no-sandbox", "--disable-gpu", "--allow-file-access-from-files", "--user-data-dir=browser"),
-    *("--disable-background-networking", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND"),
-)
 
 
 @pytest.fixture(scope="module")
@@ -42,14 +36,6 @@ def make_ring(job, ranks):
         calls = [{"name": "MPI_Recv", "class": "mpi", "args": {"comm": "1", "from": (rank + 1) % ranks, "tag": 7}}]
         made.log(rank, 60, "stall", tid=100 + rank, call="MPI_Recv", calls=calls, seconds=60, round="r")
         made.snapshot(rank, 61, "r", calls=calls, stalled=True)
-
-
-def in_browser(job, *arguments):
-    (job.directory / "report.html").write_text(job.hangtrap("report", "--format", "html", *arguments).stdout)
-    inspector = shutil.copy(PROGRAMS / "inspect_page.html", job.directory)
-    browser = shutil.which("chromium") or "chromium-browser"
-    shown = job.run(browser, *CHROMIUM, "--dump-dom", f"file://{inspector}", shim=False, limit=180)
-    return json.loads(html.unescape(re.search(r"<body>(.*)</body>", shown.stdout, re.DOTALL)[1]))
 
 
 def drawn(job, *arguments):
@@ -128,12 +114,7 @@ def test_pictures_of_a_large_job_stay_small(job, large):
     assert {("9999 ranks (0-316,318-9999)", "MPI_Allreduce #2"), ("MPI_Allreduce #2", "rank 317")} <= edges
     assert ("main > step", "refine_mesh") in {(start, end.split()[0]) for start, end in edges}
 
-    page = in_browser(job, large)
-    assert (page["hosts"], page["ranks"], page["colours"]) == (100, 10_000, 2)
-    assert (page["first_host"], page["culprits"]) == ("node0003", ["rank 317"])
-    assert page["folds"] and page["labels_fit"] and not page["overflows"]
-    assert page["answer_bottom"] < 800 and page["elements"] < 3000
-    assert not {"script", "link", "img", "iframe"} & set(page["tags"])
+    assert faults_of_large_page(in_browser(job, large), 10_000, 100) == []
 
 
 def test_ranks_all_in_different_places_are_abridged_but_the_culprit_stays(job):
