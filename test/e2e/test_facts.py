@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 
+import cuda_support as cuda
 from harness import MPICH, OPEN_MPI_UCX, build
 from rdma import as_rank
 from why_support import report_words, tree, with_mounts
@@ -33,6 +34,15 @@ def test_the_command_libraries_kernel_and_limits_are_recorded(job):
     assert re.search(rf"[Vv]ersion:? {re.escape(ucp['version'])}\b", output_of("ucx_info", "-v"))
     assert {"memlock limit: 32 KiB", "NCCL_DEBUG: INFO"} <= set(job.report()["setup"])
     assert f"libucp: {ucp['version']} in {ucp['file']}" in job.hangtrap("report", "--all").stdout
+
+
+def test_the_cuda_runtime_and_driver_are_recorded(job):
+    assert job.run(cuda.steps(), "init").status == 0
+    libraries = {library["name"]: library for library in facts_of(job, job.records("setup")[-1])["libraries"]}
+    for name, path, version in [("libcudart", cuda.runtime(), "13"), ("libcuda", cuda.driver(), "1")]:
+        assert (libraries[name]["path"], libraries[name]["version"]) == (str(path), version)
+        assert libraries[name]["build_id"] in output_of("readelf", "-n", path)
+    assert f"libcudart: {cuda.runtime()} build " in job.hangtrap("report", "--all").stdout
 
 
 def test_adapters_modules_and_shared_memory_are_recorded(job):

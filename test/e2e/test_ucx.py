@@ -36,10 +36,11 @@ def test_a_slow_exchange_is_no_stall(job, program, interval):
     assert job.records("start") and not job.records("stall")
 
 
-def test_a_flush_that_is_never_acknowledged_is_caught(job, program):
-    assert job.run(program, "flush", env=OVER_TCP, **ABORT_SOON).status == 124
-    assert job.records("stall")[0]["call"] == "ucp_worker_flush"
-    assert ("flush_unanswered_write", line_of("ucx_poll.c", "/* flushing */")) in frames_of(job.report(), 0)
+@pytest.mark.parametrize(("mode", "call"), [("flush", "ucp_worker_flush"), ("ep_flush", "ucp_ep_flush")])
+def test_a_flush_that_is_never_acknowledged_is_caught(job, program, mode, call):
+    assert job.run(program, mode, env=OVER_TCP, **ABORT_SOON).status == 124
+    assert job.records("stall")[0]["call"] == call
+    assert ("flush_unanswered_write", line_of("ucx_poll.c", f"/* {call} */")) in frames_of(job.report(), 0)
 
 
 def test_polls_pass_through_when_disabled(job, program):

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 
 import pytest
 from harness import ABORT_SOON, LIBRARY, MPICH, OPEN_MPI_UCX, build, build_library, frames_of, line_of, verdicts
@@ -151,7 +152,8 @@ def test_a_registration_blocked_in_the_kernel_is_reported_while_mmap_blocks(vm):
     vm.wait_for_records("snapshot", limit=PATIENCE)
     assert reader.status is None and not reader.stdout and "mapped" not in process.stdout
     finding = first_finding(vm, "kernel-stuck", [0])
-    assert "It waits in " in finding["text"] and "dmesg" in finding["text"]
+    assert re.search(r"(?m)^It waits in \S+ on /dev/infiniband/uverbs0\.$", finding["text"])
+    assert "dmesg" in finding["text"]
     frames = frames_of(vm.report(), 0)
     assert ("pin_file", line_of("verbs_blocked.c", "/* blocks */")) in frames
     assert "map_more" in [function for function, _ in frames]

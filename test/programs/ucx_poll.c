@@ -4,6 +4,7 @@
  *   keepalive    polls both for ever; prints how many polls have reported something
  *   exchange N   polls both for N seconds, and passes a message every 300 ms
  *   flush        calls ucp_worker_flush for a write that the other worker never acknowledges
+ *   ep_flush     calls ucp_ep_flush for such a write
  *   count N      polls one worker N times */
 #include <err.h>
 #include <stdio.h>
@@ -80,7 +81,7 @@ static void connect_workers(void)
     pass_message();
 }
 
-static __attribute__((noinline)) void flush_unanswered_write(void)
+static __attribute__((noinline)) void flush_unanswered_write(int whole_worker)
 {
     static char target[64];
     ucp_mem_map_params_t range = {
@@ -97,7 +98,10 @@ static __attribute__((noinline)) void flush_unanswered_write(void)
     MUST(ucp_rkey_pack(context, memory, &packed, &length));
     MUST(ucp_ep_rkey_unpack(endpoints[0], packed, &key));
     ucp_put_nbx(endpoints[0], "hello", 6, (uintptr_t)target, key, &plain);
-    MUST(ucp_worker_flush(workers[0])); /* flushing */
+    if (whole_worker)
+        MUST(ucp_worker_flush(workers[0])); /* ucp_worker_flush */
+    else
+        MUST(ucp_ep_flush(endpoints[0])); /* ucp_ep_flush */
 }
 
 int main(int argc, char **argv)
@@ -118,8 +122,8 @@ int main(int argc, char **argv)
         return poll_workers(1, number) != 0;
 
     connect_workers();
-    if (strcmp(mode, "flush") == 0)
-        flush_unanswered_write();
+    if (strstr(mode, "flush"))
+        flush_unanswered_write(strcmp(mode, "flush") == 0);
     for (int reports = 0; strcmp(mode, "keepalive") == 0;)
         if (poll_workers(2, 100))
             printf("%d reports\n", ++reports);
