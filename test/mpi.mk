@@ -21,4 +21,4 @@ check-conda: all $(CONDA_MPIS)/openmpi/bin/mpirun $(CONDA_MPIS)/mvapich/bin/mpir
 	CONDA_MPIS=$(CONDA_MPIS) OMPI_CC='$(CC)' MPICH_CC='$(CC)' unshare --map-root-user --net \
 	    sh -c "ip link set lo up && $(PYTEST) -k 'openmpi5 or mvapich or generated' \
 	        test/e2e/test_who.py test/e2e/test_mpi_calls.py test/e2e/test_generated.py \
-	        test/e2e/test_forwarding.py test/e2e/test_hosts.py"
+	        test/e2e/test_mpi_other_waits.py test/e2e/test_forwarding.py test/e2e/test_hosts.py"
