@@ -13,7 +13,7 @@
 #define HT_MAX_SLOTS 64                /* watched threads of one process */
 #define HT_RECENT 8                    /* a power of two */
 #define HT_DONE_STEP (256 / HT_RECENT) /* so that one byte of a slot's `done` is a place in the ring */
-#define HT_TESTS 32
+#define HT_TEST_BITS 5
 #define HT_MAX_NESTED 3
 #define HT_CALL_ARGS 6
 #define HT_MAX_ONCE 4096 /* a power of two */
@@ -25,11 +25,11 @@ struct ht_call {
     uintptr_t arg[HT_CALL_ARGS];
 };
 
-/* What one MPI test was about. Tests of one call that have equal keys count as the same. */
-struct ht_test {
-    uint32_t id, key;
+/* What a thread's MPI tests were about, by the hash of their keys, and its `polls` at each one's last use. */
+struct ht_tests {
+    uint32_t keys[1 << HT_TEST_BITS], ids[1 << HT_TEST_BITS], used_at[1 << HT_TEST_BITS];
+    uint32_t displaced_at; /* when a key last took another's place */
 };
-_Static_assert(HT_TESTS * sizeof(struct ht_test) == 256, "one byte must wrap around the ring of tests");
 
 /* Where a wrapper's frame is. `frame` is 0 when no call is open. */
 struct ht_anchor {
@@ -47,13 +47,12 @@ struct ht_slot {
     uint32_t inner_poll;     /* the last poll made inside another call */
     uint32_t depth;          /* open calls in `nested` */
     uint32_t nested_entries;
-    uint32_t queued;   /* nonzero while waiting for a semaphore */
-    uint8_t next_test; /* in `tests`, in bytes */
-    uint32_t spare[3];
+    uint32_t queued; /* nonzero while waiting for a semaphore */
+    uint32_t spare[4];
     struct ht_call recent[HT_RECENT]; /* a ring; `done` points at the open call or last vain test */
     struct ht_call nested[HT_MAX_NESTED];
     struct ht_anchor nested_anchor[HT_MAX_NESTED];
-    struct ht_test tests[HT_TESTS]; /* a ring, which shows a loop that tests several things in turn */
+    struct ht_tests tests; /* shows a loop that tests several things in turn */
 } __attribute__((aligned(64)));
 
 enum ht_gate { HT_GATE_REGISTER, HT_GATE_CONTEXT, HT_GATE_COUNT };

@@ -70,12 +70,4 @@ struct __attribute__((may_alias)) ht_mpi_arguments {
 };
 _Static_assert(sizeof(struct ht_mpi_arguments) <= sizeof(uintptr_t) * HT_CALL_ARGS, "arguments must fit");
 
-/* Returns the key of a test: its request, the address of its requests, or else whom it probes. */
-static inline uint32_t ht_mpi_test_key(struct ht_mpi_row row, const struct ht_mpi_arguments *arguments)
-{
-    return row.request ? (uint32_t)arguments->requests
-           : row.comm  ? arguments->comm + (uint32_t)arguments->peer
-                       : 0;
-}
-
 #endif

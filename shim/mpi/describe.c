@@ -146,26 +146,23 @@ static void list_array(struct listing *listing, uintptr_t address, int64_t count
 
 /* What else a loop tests, beside the call in hand. */
 struct other_tests {
-    struct ht_test items[HT_TESTS];
+    struct other_test {
+        uint32_t id, key;
+    } items[1 << HT_TEST_BITS];
     unsigned count;
-    bool more; /* than the slot's ring holds, perhaps */
+    bool more; /* some keep displacing each other */
 };
 
 static struct other_tests other_tests_of(const struct ht_call *call, const struct ht_slot *slot,
                                          uint32_t made)
 {
     uint32_t own = ht_mpi_test_key(*ht_mpi_row_of(call->id), (const struct ht_mpi_arguments *)call->arg);
-    struct other_tests others = {.count = 0};
+    const struct ht_tests *tests = &slot->tests;
+    struct other_tests others = {.more = slot->polls - tests->displaced_at < made / 2};
 
-    for (unsigned age = 1; age <= made && age <= HT_TESTS; age++) {
-        struct ht_test test = slot->tests[(slot->next_test / sizeof test - age) % HT_TESTS];
-        bool known = test.id == call->id && test.key == own;
-        for (unsigned i = 0; i < others.count; i++)
-            known |= others.items[i].id == test.id && others.items[i].key == test.key;
-        if (!known && test.id)
-            others.items[others.count++] = test;
-    }
-    others.more = others.count >= HT_TESTS - 1;
+    for (size_t i = 0; i < HT_COUNT(tests->keys); i++)
+        if (tests->ids[i] && tests->keys[i] != own && slot->polls - tests->used_at[i] < made)
+            others.items[others.count++] = (struct other_test){tests->ids[i], tests->keys[i]};
     return others;
 }
 
@@ -179,7 +176,7 @@ static void add_requests(struct ht_text *json, const struct ht_mpi_row *row,
         list_array(&listing, arguments->requests, arguments->count);
     else
         list_request(&listing, (uint32_t)arguments->requests);
-    for (const struct ht_test *test = others->items; test < others->items + others->count; test++) {
+    for (const struct other_test *test = others->items; test < others->items + others->count; test++) {
         if (ht_mpi_row_of(test->id)->request && !ht_mpi_row_of(test->id)->count)
             list_request(&listing, test->key);
         else
@@ -201,7 +198,7 @@ static void describe(struct ht_text *json, const struct ht_call *call, bool open
         return;
     if (row->kind != HT_MPI_WAIT && row->kind != HT_MPI_STATUS) {
         add_operation(json, call->id, arguments, open || test ? OPEN : PAST);
-        if (others->count)
+        if (others->count || others->more)
             ht_json_int(json, "unknown", others->count + others->more);
     } else if ((open || test) && arguments->requests) {
         add_requests(json, row, arguments, others);

@@ -124,17 +124,23 @@ HT_MPI_LAYOUT(X)
 /* The key is that of ht_mpi_test_key. That of one request is in r10d already, and stays there. */
 .macro note_test id, kind, comm, peer, count, request
     .if \kind == .LRECV
-        narrow \comm, movl, %r10d
+        narrow \comm, "imull $.LMULTIPLIER,", %r10d
         narrow \peer, addl, %r10d
     .elseif \kind == .LTIMED
-        xorl %r10d, %r10d
+        movl $1, %r10d
     .elseif \count
         narrow \request, movl, %r10d
     .endif
-    movzbl .LSLOT_NEXT_TEST(%r11), %eax
-    movl $\id, .LTEST_ID(%r11,%rax)
-    movl %r10d, .LTEST_KEY(%r11,%rax)
-    addb $.LTEST_SIZE, .LSLOT_NEXT_TEST(%r11)
+    imull $.LMULTIPLIER, %r10d, %eax
+    shrl $(32 - .LTEST_BITS), %eax
+    movl .LSLOT_POLLS(%r11), %ebp
+    movl %ebp, .LTEST_USED_AT(%r11,%rax,4)
+    cmpl %r10d, .LTEST_KEYS(%r11,%rax,4)
+    je 9f
+    movl %r10d, .LTEST_KEYS(%r11,%rax,4)
+    movl $\id, .LTEST_IDS(%r11,%rax,4)
+    movl %ebp, .LTEST_DISPLACED_AT(%r11)
+9:
 .endm
 
 .macro store_source comm

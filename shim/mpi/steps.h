@@ -81,14 +81,24 @@ HT_MPI_STEP bool ht_mpi_tests_null_request(struct ht_mpi_row row, bool test, con
            ht_mpi_low_half_at(a[row.request]) == ht_mpi.null_request;
 }
 
+HT_MPI_STEP void ht_mpi_note_test(struct ht_slot *slot, struct ht_mpi_row row)
+{
+    const struct ht_call *call = ht_next_call(slot);
+    uint32_t key = ht_mpi_test_key(row, (const struct ht_mpi_arguments *)call->arg);
+    uint32_t place = ht_mpi_hash(key, HT_TEST_BITS);
+
+    slot->tests.used_at[place] = slot->polls;
+    if (slot->tests.keys[place] != key) {
+        slot->tests.keys[place] = key;
+        slot->tests.ids[place] = call->id;
+        slot->tests.displaced_at = slot->polls;
+    }
+}
+
 HT_MPI_STEP void ht_mpi_before(struct ht_slot *slot, struct ht_mpi_row row, bool test, const uintptr_t *a)
 {
-    if (test) {
-        const struct ht_call *call = ht_next_call(slot);
-        slot->tests[slot->next_test / sizeof(struct ht_test)] =
-            (struct ht_test){call->id, ht_mpi_test_key(row, (const struct ht_mpi_arguments *)call->arg)};
-        slot->next_test += sizeof(struct ht_test);
-    }
+    if (test)
+        ht_mpi_note_test(slot, row);
     if (row.kind == HT_MPI_FINALIZE)
         ht_mpi_finalizing(slot);
     if (row.kind == HT_MPI_FREE_COMM)
