@@ -2,10 +2,7 @@
 #include "tools/hangtrap/waits/evidence.h"
 #include "tools/hangtrap/waits/search.h"
 
-#include <string.h>
-
 #define SHOWN_STEPS 6
-#define EAGER_BYTES 1024  /* every MPI that has been tried buffers a send of this size */
 #define MOST_JUDGED 50000 /* operations; each has a peer's recent calls parsed */
 
 /* What one strongly connected component amounts to. */
@@ -37,7 +34,7 @@ static bool is_sure(const struct ht_graph *graph, int from, const struct ht_edge
 
 static bool is_pending(const struct ht_graph *graph, int from, const struct ht_edge *edge)
 {
-    return is_stuck(graph, from, edge) && !(edge->operation && edge->operation->seems_done);
+    return is_stuck(graph, from, edge) && !(edge->operation && edge->operation->set_aside);
 }
 
 static void weigh_edges(struct knot *knot, const struct ht_graph *graph, const int *component, int v,
@@ -90,28 +87,45 @@ static struct cycles find_cycles(const struct ht_graph *graph, ht_edge_filter *f
     return cycles;
 }
 
-static bool seems_done(const struct ht_graph *graph, int rank, const struct ht_operation *operation)
+/* Says whether a receive has evidently not been sent to: its peer's recent calls reach back over a
+ * collective, and none fits. Persistent sends do not show there. */
+static bool is_unanswered(const struct ht_graph *graph, int rank, const struct ht_operation *receive)
 {
-    if (operation->matched || operation->peer < 0 || operation->direction == HT_MEETS)
+    if (receive->direction != HT_RECEIVES || receive->peer < 0 || receive->matched)
         return false;
-    if (operation->direction == HT_SENDS)
-        return ht_int(operation->arguments, "bytes", INT64_MAX) <= EAGER_BYTES &&
-               !strcasestr(operation->name, "ssend");
 
-    struct ht_operations sends = ht_sends_between(graph, operation->peer, rank);
-    return sends.count && ht_would_match(operation, operation->peer, sends.items);
+    const struct ht_value *recent = ht_get(graph->vertices.items[receive->peer].thread, "recent");
+    bool reaches_back = false;
+    for (size_t i = 0; i < ht_length(recent); i++) {
+        const char *name = ht_string(ht_at(recent, i), "name");
+        if (ht_starts_with(name, "MPI_Start"))
+            return false;
+        reaches_back |=
+            ht_get(ht_get(ht_at(recent, i), "args"), "number") || ht_starts_with(name, "MPI_Init");
+    }
+
+    struct ht_operations sends = ht_sends_between(graph, receive->peer, rank);
+    for (size_t i = 0; i < sends.count; i++)
+        if (ht_would_match(receive, receive->peer, &sends.items[i]))
+            return false;
+    return reaches_back;
 }
 
-/* A knot of alternatives takes in the peers of requests that are long complete. If a cycle is left without
- * those that look it, that is the one to name. */
+/* A knot of alternatives takes in the peers of requests that are long complete. So where a rank has receives
+ * that are evidently open, its other requests are set aside; if a cycle is left, that is the one to name. */
 static struct cycles narrow(const struct ht_graph *graph, struct cycles knots)
 {
     size_t judged = 0;
 
     for (size_t r = 0; r < knots.ranks.count && judged < MOST_JUDGED; r++) {
-        const struct ht_operations *operations = &graph->vertices.items[knots.ranks.items[r]].operations;
-        for (size_t i = 0; operations->count > 1 && i < operations->count; i++, judged++)
-            operations->items[i].seems_done = seems_done(graph, knots.ranks.items[r], &operations->items[i]);
+        const struct ht_operations *own = &graph->vertices.items[knots.ranks.items[r]].operations;
+        bool any = false;
+        for (size_t i = 0; own->count > 1 && i < own->count; i++, judged++) {
+            own->items[i].set_aside = !is_unanswered(graph, knots.ranks.items[r], &own->items[i]);
+            any |= !own->items[i].set_aside;
+        }
+        for (size_t i = 0; !any && i < own->count; i++)
+            own->items[i].set_aside = false;
     }
 
     struct cycles narrowed = find_cycles(graph, is_pending);
@@ -121,6 +135,17 @@ static struct cycles narrow(const struct ht_graph *graph, struct cycles knots)
     return narrowed.count ? narrowed : knots;
 }
 
+static bool awaits_threads(const struct ht_thread *thread, const struct ht_trace *trace)
+{
+    static const char *const joins[] = {"pthread_join",      "___pthread_join", "__pthread_clockjoin",
+                                        "std::thread::join", "GOMP_parallel",   "__kmpc_fork_call"};
+
+    for (size_t i = 0; i < HT_COUNT(joins); i++)
+        if (ht_trace_has_function(trace, joins[i]))
+            return ht_starts_with(ht_string(thread->record, "syscall"), "futex");
+    return false;
+}
+
 /* Returns a thread of the program's own that is in no wait for MPI, and so may yet send; or NULL. */
 static const struct ht_thread *free_thread(const struct ht_graph *graph, int rank)
 {
@@ -128,8 +153,8 @@ static const struct ht_thread *free_thread(const struct ht_graph *graph, int ran
 
     for (size_t i = 0; snapshot && i < snapshot->threads.count; i++) {
         const struct ht_thread *thread = &snapshot->threads.items[i];
-        bool joins = thread->main && ht_starts_with(ht_string(thread->record, "syscall"), "futex");
-        if (!thread->call && !joins && ht_user_frame(ht_trace_of(graph->job, thread->record)))
+        const struct ht_trace *trace = thread->call ? NULL : ht_trace_of(graph->job, thread->record);
+        if (trace && ht_user_frame(trace) && !awaits_threads(thread, trace))
             return thread;
     }
     return NULL;
@@ -290,8 +315,8 @@ void ht_rule_deadlock(struct ht_case *c)
     if (!sure)
         ht_evidence(finding, "Some of these waits have other candidates, but none of those can act either.");
     if (cycles.matched)
-        ht_evidence(finding,
-                    "Some of the sends and receives fit each other, so the network may be at fault.");
+        ht_evidence(finding, "Some of the sends and receives fit each other: they may be complete%s.",
+                    c->job->hosts.count > 1 ? ", or the network may be at fault" : "");
     ht_evidence_waiters(c, finding);
     ht_advise(finding, "%s", advice_for(&steps));
 }

@@ -13,8 +13,8 @@ struct ht_operation {
     enum ht_direction direction;
     int peer, tag; /* the peer of a collective is its root, or HT_NOBODY */
     uint32_t number;
-    bool matched;    /* its peer is in the other half of it, so neither program is in the way */
-    bool seems_done; /* one of several in a wait, and by the look of it complete */
+    bool matched;   /* its peer is in the other half of it, so neither program is in the way */
+    bool set_aside; /* it may be complete, and another in its wait evidently is not */
     uint64_t comm;
     const char *name;
     const struct ht_value *arguments;
