@@ -168,10 +168,18 @@ static const char *value_in(const struct party *party, const char *name)
     return ht_map_get(&party->values, (uintptr_t)name, 0);
 }
 
+/* UCX tells its version only to a rank that has polled it, so the file and its build have to decide. */
+static const char *compared_value(const struct party *party, const char *name)
+{
+    const char *value = value_in(party, name);
+    const char *file = value && ht_starts_with(name, "lib") ? strstr(value, " in /") : NULL;
+    return value ? ht_intern_string(file ? file + strlen(" in ") : value) : NULL;
+}
+
 static bool all_agree(const party_list *parties, const char *name)
 {
     for (size_t p = 1; p < parties->count; p++)
-        if (value_in(parties->items[p], name) != value_in(parties->items[0], name))
+        if (compared_value(parties->items[p], name) != compared_value(parties->items[0], name))
             return false;
     return true;
 }
