@@ -99,6 +99,20 @@ def test_a_loop_that_probes_several_peers_is_no_deadlock_with_the_last(job, mpi)
 
 
 @on_both
+def test_a_knot_that_cannot_be_narrowed_keeps_its_culprits(job, mpi):
+    finding, ranks = first(hang(job, mpi, "two_fields"))
+    assert finding == "deadlock" and {0, 1} <= set(ranks)
+
+
+@on_both
+def test_an_exit_from_the_programs_signal_handler_is_no_mpi_error(job, mpi):
+    launch(job, mpi, "exit_in_handler", timeout="off").wait(PATIENCE)
+    wait_for(lambda: job.report()["findings"], "the other ranks to be gone")
+    assert job.records("mpi_exit")[0]["rank"] == 0
+    assert "MPI's message" not in str(job.report()["findings"])
+
+
+@on_both
 def test_a_cycle_is_not_certain_while_another_thread_could_end_it(job, mpi):
     report = hang(job, mpi, "sleeping_thread")
     assert (first(report), report["findings"][0]["confidence"]) == (("deadlock", [0, 1]), "likely")

@@ -95,6 +95,7 @@ static int oldest_first(const void *a, const void *b)
     return HT_COMPARE(ht_job_start(a), ht_job_start(b));
 }
 
+/* `launcher` says that the command is one, and that no other run can have the job's name. */
 static void report_runs(int first, int status, bool launcher)
 {
     bool failed = !WIFEXITED(status) || WEXITSTATUS(status) != 0;
@@ -165,6 +166,6 @@ int ht_run_main(int argc, char **argv)
     int status = ht_supervise(command);
     if (status < 0)
         return ht_error("cannot start '%s': %s", command[0], strerror(errno));
-    report(first, status, ht_is_launcher(command[0]));
+    report(first, status, !named && ht_is_launcher(command[0]));
     ht_exit_like(status);
 }

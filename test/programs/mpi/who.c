@@ -177,7 +177,7 @@ NAMED halo(void)
     }
 }
 
-/* Rank 0's last test in each turn is of rank 1, which waits for it; but what it needs is rank 2. */
+/* Rank 0's last and commonest test is of rank 1, which waits for it; but what it needs is rank 2. */
 NAMED two_tests(void)
 {
     MPI_Request requests[2];
@@ -190,8 +190,8 @@ NAMED two_tests(void)
     MPI_Irecv(&value, 1, MPI_INT, 2, 0, WORLD, &requests[0]);
     MPI_Irecv(&result, 1, MPI_INT, 1, 0, WORLD, &requests[1]);
     for (; forever; usleep(5000))
-        for (int i = 0; i < 2; i++)
-            MPI_Test(&requests[i], &done, IGNORE);
+        for (int i = 0; i < 100; i++)
+            MPI_Test(&requests[i > 0], &done, IGNORE);
 }
 
 NAMED two_probes(void)
@@ -237,6 +237,37 @@ NAMED halo_with_wrong_tag(void)
         MPI_Waitall(4, requests, statuses);
         reduce(WORLD);
     }
+}
+
+/* Ranks 0 and 1 wait before they send. Ranks 2 and 3 are correct, and exchange one field more. */
+NAMED two_fields(void)
+{
+    for (int step = 0; step < 6; step++) {
+        MPI_Request requests[3];
+        MPI_Status statuses[3];
+        int fields = 1 + rank / 2;
+        for (int tag = 0; tag <= fields; tag++)
+            MPI_Irecv(&large[tag], 1, MPI_INT, tag ? rank ^ 1 : 3 - rank, tag, WORLD, &requests[tag]);
+        if (rank < 2 && step == 3)
+            MPI_Waitall(fields + 1, requests, statuses);
+        for (int tag = 0; tag <= fields; tag++)
+            send_small(tag ? rank ^ 1 : 3 - rank, tag);
+        MPI_Waitall(fields + 1, requests, statuses);
+    }
+}
+
+static void out_of_time(int signal)
+{
+    _exit(signal);
+}
+
+NAMED exit_in_handler(void)
+{
+    signal(SIGALRM, out_of_time);
+    alarm(rank == 0);
+    if (rank == 1)
+        await_file();
+    reduce(WORLD);
 }
 
 static void *send_later(void *unused)
@@ -411,7 +442,7 @@ static const struct {
     CASE(skip_collective), CASE(exit_early), CASE(wrong_collective), CASE(wrong_root), CASE(different_halves),
     CASE(kill_self), CASE(stop_self), CASE(give_up), CASE(bad_buffer), CASE(keep_working), CASE(healthy),
     CASE(shift), CASE(two_tests), CASE(two_probes), CASE(half_done), CASE(halo_with_wrong_tag),
-    CASE(sleeping_thread), CASE(no_such_peer),
+    CASE(sleeping_thread), CASE(no_such_peer), CASE(two_fields), CASE(exit_in_handler),
 };
 /* clang-format on */
 

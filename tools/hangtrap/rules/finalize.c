@@ -100,17 +100,31 @@ static const struct ht_value *exit_place(const struct ht_proc *process)
     return event ? event->record : NULL;
 }
 
-/* Returns the MPI call inside which a process exited, or NULL. */
-static const struct ht_value *fatal_call(const struct ht_proc *process)
+/* Says whether a signal handler or callback of the program's was running inside the watched call. */
+static bool runs_own_code(const struct ht_trace *trace)
+{
+    const struct ht_frame *user = ht_user_frame(trace);
+
+    for (const struct ht_frame *frame = trace->items; frame < trace->items + trace->count && !frame->watched;
+         frame++)
+        if (user && frame->module == user->module)
+            return true;
+    return ht_trace_has_function(trace, "__restore_rt") ||
+           ht_trace_has_function(trace, "__kernel_rt_sigreturn");
+}
+
+/* Returns the call in which the MPI itself made a process exit, or NULL. */
+static const struct ht_value *fatal_call(const struct ht_job *job, const struct ht_proc *process)
 {
     const struct ht_value *call = ht_call_of(exit_place(process));
-    return ht_is(call, "class", "mpi") && !ht_flag(exit_place(process), "polling") ? call : NULL;
+    bool inside = ht_is(call, "class", "mpi") && !ht_flag(exit_place(process), "polling");
+    return inside && !runs_own_code(ht_trace_of(job, exit_place(process))) ? call : NULL;
 }
 
 static const char *how_they_exited(const struct ht_job *job, const struct ht_ranks *ranks)
 {
     const struct ht_proc *process = job->ranks[ranks->items[0]];
-    const struct ht_value *call = ranks->count == 1 ? fatal_call(process) : NULL;
+    const struct ht_value *call = ranks->count == 1 ? fatal_call(job, process) : NULL;
 
     return call ? ht_sprintf("exited inside %s at %s", ht_string(call, "name"),
                              ht_line_of(job, exit_place(process)))
@@ -131,7 +145,7 @@ static void add_last_call(struct ht_case *c, struct ht_finding *finding, const s
 static void add_exit(struct ht_case *c, struct ht_finding *finding, const struct ht_proc *process)
 {
     const struct ht_trace *trace = ht_trace_of(c->job, exit_place(process));
-    const struct ht_value *call = fatal_call(process);
+    const struct ht_value *call = fatal_call(c->job, process);
     bool located = ht_user_frame(trace) != NULL; /* not so after a return from main */
 
     ht_evidence(finding, "Rank %d ended with status %d%s", process->rank,
@@ -181,8 +195,10 @@ static void report_waited_for(struct ht_case *c, const struct search *search)
     } else if (example.operation && example.operation->direction != HT_MEETS) {
         ht_advise(
             finding,
-            "find why rank %d made no matching %s: a skipped branch, a shorter loop, or a wrong tag or peer.",
-            example.early, example.operation->direction == HT_SENDS ? "receive" : "send");
+            "find why %s made no matching %s: a skipped branch, a shorter loop, or a wrong tag or peer.",
+            search->needed_only || search->early.count == 1 ? ht_sprintf("rank %d", example.early)
+                                                            : "one of them",
+            example.operation->direction == HT_SENDS ? "receive" : "send");
     } else {
         ht_advise(finding, "find why rank %d skipped that collective: every member must call it.",
                   example.early);
@@ -207,7 +223,8 @@ static void find_exits(struct ht_case *c)
             cut_short++;
     }
     for (size_t i = 0; i < left.count; i++)
-        by_mpi |= fatal_call(c->job->ranks[left.items[i]]) && !ht_exited_well(c->job->ranks[left.items[i]]);
+        by_mpi |=
+            fatal_call(c->job, c->job->ranks[left.items[i]]) && !ht_exited_well(c->job->ranks[left.items[i]]);
     if (left.count == 0 || (cut_short == 0 && !by_mpi))
         return;
 
