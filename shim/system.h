@@ -9,6 +9,9 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+/* For large zeroed variables. The linker puts them last, so that the start of a process touches few pages. */
+#define HT_LARGE __attribute__((section(".bss.large")))
+
 #define HT_LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
 #define HT_STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
 #define HT_ADD(place, value) __atomic_add_fetch(&(place), value, __ATOMIC_SEQ_CST)

@@ -17,7 +17,7 @@
 #define WORK_NS 15000000 /* of CPU time: more than the kernel's accounting of other cores lags by */
 #define NEVER (INT64_MIN / 2)
 
-struct ht_watch ht_watches[HT_MAX_SLOTS];
+struct ht_watch ht_watches[HT_MAX_SLOTS] HT_LARGE;
 
 static struct {
     int64_t now, elapsed, tick, keepalive;
@@ -140,6 +140,15 @@ bool ht_watch_drop_abandoned(struct ht_watch *watch, bool thorough)
 bool ht_watch_is_polling(const struct ht_watch *watch)
 {
     return watch->streak.votes > 1 && ht_streak_is_idle(&watch->streak);
+}
+
+bool ht_sampler_is_calm(void)
+{
+    for (const struct ht_watch *watch = ht_watches; watch < ht_watches + ht_slots_used(); watch++)
+        if (watch->tid && watch->completed_at != sampler.now &&
+            (watch->last.frame || watch->streak.votes || watch->polled_at == sampler.now))
+            return false;
+    return true;
 }
 
 static bool has_yielded(struct ht_watch *watch)
