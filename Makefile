@@ -68,7 +68,7 @@ $(BUILD)/obj/%.o: %
 $(LIBRARY): $(SHIM_OBJ) $(COMMON_OBJ) shim/exports.map
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,libhangtrap.so,-z,now,-z,defs,-z,nodelete,--build-id \
-	    -Wl,--version-script=shim/exports.map $(filter %.o,$^) -Wl,--as-needed -pthread -ldl -o $@
+	    -Wl,--sort-section=name,--version-script=shim/exports.map $(filter %.o,$^) -Wl,--as-needed -pthread -ldl -o $@
 
 $(COMMAND): $(TOOL_OBJ) $(COMMON_OBJ)
 	@mkdir -p $(@D)

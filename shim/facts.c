@@ -8,6 +8,7 @@
 #include "shim/modules.h"
 #include "shim/peek.h"
 #include "shim/process.h"
+#include "shim/system.h"
 
 #include <string.h>
 #include <sys/resource.h>
@@ -195,7 +196,7 @@ static uint64_t define_facts(struct ht_text json)
 
 void ht_facts_log(void)
 {
-    static char buffer[HT_RECORD_MAX];
+    static char buffer[HT_RECORD_MAX] HT_LARGE;
     static uint64_t logged;
     static int logged_by; /* a forked child inherits `logged` */
     uint64_t id = define_facts(HT_TEXT(buffer));

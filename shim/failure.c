@@ -152,7 +152,7 @@ static void write_range(struct ht_text *json, uintptr_t address, size_t length)
 /* The buffers are static because the program's stack may be small. */
 static void log_in_turn(struct ht_scope scope, const struct ht_failure *failure, uint64_t count)
 {
-    static char buffer[HT_RECORD_MAX];
+    static char buffer[HT_RECORD_MAX] HT_LARGE;
     static struct ht_stack stack;
     static struct ht_module library;
     struct ht_text json = HT_TEXT(buffer);

@@ -13,8 +13,8 @@
 
 /* `tags` says who owns each place, and is all that a search reads. */
 enum { TAG_FREE, TAG_BUSY };
-static uintptr_t tags[CAPACITY];
-static struct ht_ledger_entry entries[CAPACITY];
+static uintptr_t tags[CAPACITY] HT_LARGE;
+static struct ht_ledger_entry entries[CAPACITY] HT_LARGE;
 static unsigned reach; /* the window that entries have needed so far, which spares most searches the rest */
 static uint64_t lost;
 

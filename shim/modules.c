@@ -20,7 +20,7 @@ static struct cached {
     struct ht_module module;
     int64_t checked_at;
     uint64_t signature;
-} cache[CACHED];
+} cache[CACHED] HT_LARGE;
 static unsigned cache_next;
 static uint32_t cache_busy;
 

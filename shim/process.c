@@ -95,10 +95,8 @@ static void identify(void)
 
 void ht_identity_begin(void)
 {
-    if (!ht_identity.pid) {
+    if (!ht_identity.pid)
         first_pid = ht_identity.pid = getpid();
-        ht_identity.born_ms = ht_wall_ms();
-    }
     if (!ht_identity.start_directory[0] &&
         !getcwd(ht_identity.start_directory, sizeof ht_identity.start_directory))
         ht_identity.start_directory[0] = '\0';
@@ -199,7 +197,6 @@ void ht_process_forget(void)
 {
     forked = identified;
     ht_identity.pid = getpid();
-    ht_identity.born_ms = ht_wall_ms();
     phase = UNSTARTED;
     end_logged = left = doomed_by = 0;
     ht_table_forget();
@@ -227,7 +224,7 @@ void ht_process_await_doom(void)
 
 void ht_process_log_end(int code, int signal)
 {
-    static char buffer[8192]; /* the caller may be on a small signal stack */
+    static char buffer[8192] HT_LARGE; /* the caller may be on a small signal stack */
 
     if (!HT_CAS(end_logged, 0, 1))
         return;

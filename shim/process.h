@@ -10,7 +10,6 @@
 
 struct ht_identity {
     int pid;
-    int64_t born_ms;         /* by the wall clock */
     bool late;               /* it logs only because it crashed */
     struct ht_launch launch; /* `job` is the run's name even with no launcher */
     char host[72];
@@ -31,7 +30,7 @@ bool ht_disabled(void);
 /* Any context, at any time. Reads one setting that is on or off, without loading the others. */
 bool ht_early_switch(const char *name, bool fallback);
 
-/* Constructor, or before it. Notes the pid, the time and the working directory. */
+/* Constructor, or before it. Notes the pid and the working directory. */
 void ht_identity_begin(void);
 
 /* Slow path. Joins the node table and starts the two threads, once. Returns false if calls are to be passed

@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #define MAX_NAMESAKES 10000
@@ -145,6 +146,18 @@ static uint64_t instance(void)
     return launch->instance ? launch->instance : launch->run && launch->size != 1 ? 0 : ht_node->nonce;
 }
 
+/* Returns the time of day at which the process began. */
+static int64_t born_ms(void)
+{
+    struct ht_task task;
+    struct timespec up;
+
+    if (!ht_task_read(ht_identity.pid, ht_identity.pid, &task) || clock_gettime(CLOCK_BOOTTIME, &up) != 0)
+        return ht_wall_ms();
+    int64_t began = (int64_t)task.start_time * 1000 / sysconf(_SC_CLK_TCK);
+    return ht_wall_ms() - ((int64_t)up.tv_sec * 1000 + up.tv_nsec / 1000000 - began);
+}
+
 static void describe_node(struct ht_text *json, unsigned number)
 {
     char value[HT_PATH_MAX];
@@ -157,7 +170,7 @@ static void describe_node(struct ht_text *json, unsigned number)
     ht_json_string(json, "job", value);
     ht_json_string(json, "version", HT_VERSION);
     if (ht_identity.late)
-        ht_json_seconds(json, "born", ht_identity.born_ms);
+        ht_json_seconds(json, "born", born_ms());
     ht_json_object(json, "settings");
     for (size_t i = 0; i < ht_setting_count; i++) {
         text = HT_TEXT(value);

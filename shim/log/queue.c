@@ -12,7 +12,7 @@
 static struct batch {
     size_t length;
     char bytes[CAPACITY] __attribute__((aligned(8)));
-} batches[2];
+} batches[2] HT_LARGE;
 
 static struct {
     uint32_t lock, filling;

@@ -13,7 +13,7 @@
 #define FLUSH_MS 2000
 
 /* Keys queued lately. The node's set learns a key only when its record is safely in the file. */
-static uint64_t queued[512];
+static uint64_t queued[512] HT_LARGE;
 
 void ht_records_reset(void)
 {

@@ -8,7 +8,7 @@
 #include <errno.h>
 #include <pthread.h>
 
-struct ht_mpi_comm ht_mpi_comms[HT_MPI_COMMS], *ht_mpi_comm_index[HT_MPI_COMMS];
+struct ht_mpi_comm ht_mpi_comms[HT_MPI_COMMS] HT_LARGE, *ht_mpi_comm_index[HT_MPI_COMMS] HT_LARGE;
 static unsigned filled; /* places, and so entries beside the empty one */
 
 /* Held only to change the tables of this file, never across a call into MPI. */
@@ -66,7 +66,7 @@ static uint64_t id_by_occurrence(const struct ht_mpi_comm *comm, int tag)
 {
     static struct {
         uint64_t key, count;
-    } seen[256];
+    } seen[256] HT_LARGE;
     uint64_t key = mix(members_hash(comm), (uint64_t)tag), id = 0;
 
     pthread_mutex_lock(&lock);

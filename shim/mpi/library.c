@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-struct ht_mpi_real ht_mpi_real[HT_MPI_ROWS * HT_MPI_VARIANTS];
+struct ht_mpi_real ht_mpi_real[HT_MPI_ROWS * HT_MPI_VARIANTS] HT_LARGE;
 struct ht_mpi_library ht_mpi;
 
 /* No soname is preferred: the first library that defines a name may be a profiler, or a serial stand-in. */

@@ -3,7 +3,7 @@
 #include "shim/mpi/library.h"
 #include "shim/system.h"
 
-struct ht_mpi_request ht_mpi_requests[(1 << HT_MPI_REQUEST_BITS) + HT_MPI_REQUEST_PROBES];
+struct ht_mpi_request ht_mpi_requests[(1 << HT_MPI_REQUEST_BITS) + HT_MPI_REQUEST_PROBES] HT_LARGE;
 
 struct ht_mpi_request *ht_mpi_request_claim(uint32_t key)
 {

@@ -28,7 +28,7 @@ static struct {
     char details[HT_FILE_PATH_MAX + 768];
     char *environment[MAX_VARIABLES];
     int error;
-} run;
+} run HT_LARGE;
 
 void ht_on_stall_request(unsigned call, int64_t milliseconds)
 {

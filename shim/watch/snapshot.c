@@ -34,8 +34,8 @@ static struct {
     int64_t began, interval_us;
     bool stuck;
     struct ht_text json;
-} shot;
-static char record[HT_RECORD_MAX];
+} shot HT_LARGE;
+static char record[HT_RECORD_MAX] HT_LARGE;
 
 struct ht_text ht_long_record(void)
 {

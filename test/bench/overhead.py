@@ -134,7 +134,7 @@ def hpcc(job, repeats):
 
 @row
 def gromacs(job, repeats):
-    """time added to Debian's GROMACS on two ranks (a box of water), and its final coordinates"""
+    """time added to GROMACS (Debian's package gromacs) on two ranks, and its final coordinates"""
 
     def gmx(*arguments):
         succeeded(job.run("gmx", *arguments, shim=False))
@@ -153,16 +153,17 @@ def start(job, repeats):
     """time added to the start of a process that makes no watched call"""
     program = shutil.which("true")
 
-    def once(environment):
-        began = time.perf_counter()
-        os.waitpid(os.posix_spawn(program, [program], environment), 0)
-        return 1000 * (time.perf_counter() - began)
+    environments = {False: dict(os.environ), True: dict(os.environ) | {"LD_PRELOAD": str(LIBRARY)}}
 
     def milliseconds(shim):
-        environment = dict(os.environ) | ({"LD_PRELOAD": str(LIBRARY)} if shim else {})
-        return statistics.median(once(environment) for _ in range(100))
+        began = time.perf_counter()
+        os.waitpid(os.posix_spawn(program, [program], environments[shim]), 0)
+        return 1000 * (time.perf_counter() - began)
 
-    samples = paired(repeats or 15, milliseconds)
+    # Single starts take turns, since the machine drifts by more than the shim adds.
+    samples = list(
+        zip(*([statistics.median(each) for each in paired(100, milliseconds)] for _ in range(repeats or 15)))
+    )
     yield Result("start of an unwatched process", difference(*samples), "ms", 0.3, medians(*samples, "ms"))
 
 
