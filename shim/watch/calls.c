@@ -5,7 +5,7 @@
 #include "shim/stack.h"
 #include "shim/system.h"
 
-/* The tests that a thread has made since it began to poll. */
+/* The tests that a thread has made since it last achieved anything. */
 struct loop {
     const struct ht_slot *slot;
     uint32_t tests;

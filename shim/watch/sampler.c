@@ -180,10 +180,8 @@ static void follow_polls(struct ht_watch *watch, const struct ht_sighting *seen,
         return;
     }
     watch->polled_at = sampler.now;
-    if (watch->streak.votes == 0) {
+    if (watch->streak.votes == 0)
         watch->polling_since = sampler.now - sampler.elapsed;
-        watch->polls_before = watch->last.polls;
-    }
     sample.yielded = has_yielded(watch);
     if (cpu_ns >= 0)
         ht_streak_vote(&watch->streak, &sample);
@@ -211,6 +209,7 @@ static int64_t sample_slot(struct ht_watch *watch)
 
     if (achieved) {
         watch->completed_at = sampler.completed_at = sampler.now;
+        watch->polls_before = seen.polls;
         watch->streak = (struct ht_streak){0};
     } else {
         follow_polls(watch, &seen, cpu_ns);

@@ -19,7 +19,7 @@ struct ht_watch {
     int64_t completed_at, others_worked_at, checked_at;
 
     int64_t polled_at, polling_since;
-    uint32_t polls_before; /* the streak */
+    uint32_t polls_before; /* as of the last sample that saw it achieve something */
     struct ht_streak streak;
     struct ht_hits hits;
     int64_t cpu_ns;                    /* its CPU clock at the last tick, or 0 if that was not read */

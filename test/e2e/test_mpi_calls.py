@@ -86,7 +86,7 @@ def check_shapes(job, mpi, **options):
         *[{"name": "MPI_Isendrecv", "to": 1, "from": 1, "tag": 8, "recv_tag": 9, "bytes": 12}][: mpi.hydra],
     ]
     assert len(set(comms)) == 41
-    history = next(snapshot for snapshot in job.records("snapshot") if snapshot["rank"] == 1)["collectives"]["1"]
+    history = [snapshot for snapshot in job.records("snapshot") if snapshot["rank"] == 1][-1]["collectives"]["1"]
     assert history.startswith("303 Ialltoallv Iscatterv:1 Igather:0 Comm_dup")
 
 

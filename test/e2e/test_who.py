@@ -214,7 +214,8 @@ def test_a_rank_that_exits_without_finalizing_is_named(job, mpi):
     assert at("exits") in text_of(report)
 
 
-@on_both
+# MVAPICH 4.1 crashes in its error handler and leaves the other ranks running, without the shim too.
+@pytest.mark.parametrize(**on([mpi for mpi in BOTH if mpi.name != "mvapich"]))
 def test_a_job_that_mpi_ends_for_an_error_gets_a_finding_at_once(job, mpi):
     process = job.start(COMMAND, "run", "--", *mpi.command(4, mpi.build(SOURCE), "no_such_peer"), shim=False)
     pids(job)
@@ -222,9 +223,7 @@ def test_a_job_that_mpi_ends_for_an_error_gets_a_finding_at_once(job, mpi):
     assert process.wait(PATIENCE).status != 0
     last = process.stderr.split("\njob ")[-1]
     assert "running" not in last.splitlines()[0]
-    if mpi.name == "mvapich" and job.records("fault"):  # it crashes in its error handler, without the shim too
-        assert re.search(f"rank 2 on .* got SIGSEGV in send_small at {at('sends')}", last)
-    elif any(record["rank"] == 2 for record in job.records("exit")):
+    if any(record["rank"] == 2 for record in job.records("exit")):
         assert re.search(f"rank 2 on .* exited inside MPI_Send at {at('sends')}", last)
     else:
         assert mpi.hydra, "only Hydra kills the rank before it can exit"
