@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define LEAST_SUSPECT_MS 600
+#define SUSPECT_MS 600 /* without a beat; a tick is at most 250 ms */
 #define SILENT_MS 5000
 
 /* Since when, on the watchdog's clock, each entry's beat has stood still. */
@@ -19,7 +19,6 @@ static struct pulse {
     uint32_t beat, still_ms;
 } pulses[HT_MAX_PROCESSES] HT_LARGE;
 static int64_t last_look;
-static uint32_t suspect_ms = LEAST_SUSPECT_MS; /* without a beat */
 
 bool ht_is_leader(void)
 {
@@ -69,10 +68,8 @@ static long oom_kills(void)
     return count;
 }
 
-void ht_neighbours_prepare(int64_t longest_pause)
+void ht_neighbours_prepare(void)
 {
-    suspect_ms =
-        longest_pause * 3 / 2 > LEAST_SUSPECT_MS ? (uint32_t)longest_pause * 3 / 2 : LEAST_SUSPECT_MS;
     ht_prefault(pulses, sizeof pulses);
     memset(pulses, 0, sizeof pulses);
     last_look = 0;
@@ -86,7 +83,7 @@ static const char *status_of(const struct ht_process *process)
 
     if (status != HT_STATUS_RUNNING)
         return status == HT_STATUS_DEAD ? "dead" : "exited";
-    if (still_ms >= suspect_ms && ht_life_of(process) == HT_LIFE_STOPPED)
+    if (still_ms >= SUSPECT_MS && ht_life_of(process) == HT_LIFE_STOPPED)
         return "stopped";
     return still_ms >= SILENT_MS ? "silent" : "running";
 }
@@ -213,12 +210,12 @@ void ht_neighbours_watch(int64_t now)
     last_look = now;
     if (!ht_is_leader()) {
         bool vacant = leader - 1 >= ht_table_used() || !is_running(&ht_node->processes[leader - 1]) ||
-                      take_pulse(leader - 1, elapsed) >= suspect_ms;
+                      take_pulse(leader - 1, elapsed) >= SUSPECT_MS;
         if (vacant && is_running(ht_process) && HT_CAS(ht_node->leader, leader, ht_table_index() + 1))
             ht_queue_ring(); /* the writer has chores now */
         return;
     }
     for (unsigned i = 0; i < ht_table_used(); i++)
-        if (is_running(&ht_node->processes[i]) && take_pulse(i, elapsed) >= suspect_ms)
+        if (is_running(&ht_node->processes[i]) && take_pulse(i, elapsed) >= SUSPECT_MS)
             check_death(&ht_node->processes[i]);
 }

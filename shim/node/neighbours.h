@@ -27,6 +27,6 @@ void ht_json_process(struct ht_text *json, const struct ht_process *process);
 /* Any context. Writes an entry's counts of calls and of turns at the semaphores. */
 void ht_json_totals(struct ht_text *json, const struct ht_process *process);
 
-void ht_neighbours_prepare(int64_t longest_pause); /* in milliseconds, between two beats */
+void ht_neighbours_prepare(void);
 
 #endif

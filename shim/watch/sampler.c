@@ -142,15 +142,6 @@ bool ht_watch_is_polling(const struct ht_watch *watch)
     return watch->streak.votes > 1 && ht_streak_is_idle(&watch->streak);
 }
 
-bool ht_sampler_is_calm(void)
-{
-    for (const struct ht_watch *watch = ht_watches; watch < ht_watches + ht_slots_used(); watch++)
-        if (watch->tid && watch->completed_at != sampler.now &&
-            (watch->last.frame || watch->streak.votes || watch->polled_at == sampler.now))
-            return false;
-    return true;
-}
-
 static bool has_yielded(struct ht_watch *watch)
 {
     struct ht_task task;

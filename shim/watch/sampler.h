@@ -45,9 +45,6 @@ void ht_sample(int64_t now);
 int64_t ht_sampled_at(void);
 int64_t ht_completed_at(void);
 
-/* Says whether, at the last sample, every thread had just achieved something or was outside all calls. */
-bool ht_sampler_is_calm(void);
-
 /* Says whether a thread is busy-polling, however briefly so far. */
 bool ht_watch_is_polling(const struct ht_watch *watch);
 

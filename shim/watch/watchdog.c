@@ -26,7 +26,6 @@
 
 static struct watchdog {
     int64_t tick, clock, sampled_at; /* `clock` leaves out suspensions; sampled_at is monotonic */
-    int64_t pause, calm_pause;       /* until the next tick; and that while no thread waits */
     uint32_t answered;
     struct ht_ration rounds;
     bool stopping;
@@ -45,15 +44,11 @@ void ht_watchdog_prepare(void)
 
     tick = tick > LONGEST_TICK_MS ? LONGEST_TICK_MS : tick < SHORTEST_TICK_MS ? SHORTEST_TICK_MS : tick;
     dog = (struct watchdog){.tick = tick, .sampled_at = ht_now_ms(), .answered = ht_process->answered};
-    /* Waking is most of the watchdog's cost. A wait may then be seen one tick late, which leaves a stall's
-     * report within a second of its timeout. */
-    dog.pause = tick;
-    dog.calm_pause = tick == LONGEST_TICK_MS ? 2 * tick : tick;
     ht_process->watchdog_tid = ht_gettid();
     ht_sampler_prepare(tick);
     ht_stalls_prepare();
     ht_action_prepare();
-    ht_neighbours_prepare(dog.calm_pause);
+    ht_neighbours_prepare();
     ht_unwind_prepare();
     ht_snapshot_rehearse();
 }
@@ -85,10 +80,9 @@ static void sample(void)
     int64_t moment = ht_now_ms(), elapsed = moment - dog.sampled_at;
 
     dog.sampled_at = moment;
-    dog.clock += elapsed > dog.pause + LATE_MS ? dog.pause : elapsed;
+    dog.clock += elapsed > dog.tick + LATE_MS ? dog.tick : elapsed;
     HT_ADD(ht_process->beat, 1);
     ht_sample(dog.clock);
-    dog.pause = ht_sampler_is_calm() ? dog.calm_pause : dog.tick;
 }
 
 static void run_errand(void)
@@ -136,7 +130,7 @@ void ht_watchdog_run(void)
 
         ht_table_check();
         run_errand();
-        if (ht_now_ms() - dog.sampled_at >= dog.pause) {
+        if (ht_now_ms() - dog.sampled_at >= dog.tick) {
             sample();
             ht_gates_watch(dog.clock);
             ht_neighbours_watch(dog.clock);
@@ -151,6 +145,6 @@ void ht_watchdog_run(void)
             ht_action_follow();
             answer_rounds();
         }
-        ht_futex_wait(&ht_process->bell, bell, dog.sampled_at + dog.pause - ht_now_ms());
+        ht_futex_wait(&ht_process->bell, bell, dog.sampled_at + dog.tick - ht_now_ms());
     }
 }
