@@ -11,7 +11,7 @@
 
 #define UNAIDED_MS 5000 /* beyond twice its patience, a waiter stops relying on the watchdog */
 #define MAX_REOPENS 3   /* in one wait */
-#define MAX_MOVES 2     /* to another lane with no turn taken, in one wait */
+#define MAX_MOVES 2     /* to another lane in a row, with no turn taken */
 
 enum { NOT_OPEN = 0, UNUSABLE = -1 }; /* else the set's id + 1 */
 static int sets[HT_GATE_COUNT];
@@ -122,9 +122,10 @@ static bool stands_still(const struct ht_semaphore_view *before, const struct ht
 
 static void leave_behind(enum ht_gate gate, int set, const struct ht_semaphore_view *view, int64_t waited_ms)
 {
-    /* Logged first: whoever finds the next lane open may overlap with the holder at once. */
+    /* In the file first: the overlap may begin at once, and this process may be killed at any time. */
     log_overdue(gate, view->holder, waited_ms);
-    HT_ADD(ht_process->gates[gate].bypassed, ht_semaphore_leave_behind(set - 1, view->lane));
+    ht_log_flush();
+    HT_ADD(ht_process->gates[gate].bypassed, ht_semaphore_leave_behind(set - 1, view));
 }
 
 void ht_gates_watch(int64_t now)
@@ -155,7 +156,7 @@ static union turn queue(enum ht_gate gate)
 
     for (int set; (set = open_set(gate)) != UNUSABLE && moves <= MAX_MOVES;) {
         struct ht_semaphore_view view = ht_semaphore_look(set - 1);
-        moves += view.turns == last.turns && view.lane != last.lane;
+        moves = view.turns == last.turns ? moves + (view.lane != last.lane) : 0;
         if (!stands_still(&last, &view))
             behind_ms = 0;
         else if (behind_ms >= unaided)

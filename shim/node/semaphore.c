@@ -122,9 +122,15 @@ bool ht_semaphore_has_waiters(int id, unsigned lane)
     return semctl(id, FIRST_LANE + (int)lane, GETNCNT) > 0;
 }
 
-bool ht_semaphore_leave_behind(int id, unsigned lane)
+bool ht_semaphore_leave_behind(int id, const struct ht_semaphore_view *view)
 {
-    struct sembuf steps[] = {change(CURRENT, -(int)lane, IPC_NOWAIT), require_zero(CURRENT),
-                             change(CURRENT, (int)((lane + 1) % LANES), IPC_NOWAIT)};
+    struct sembuf steps[] = {
+        change(TURNS, -view->turns, IPC_NOWAIT),
+        require_zero(TURNS),
+        change(TURNS, view->turns, IPC_NOWAIT),
+        change(CURRENT, -(int)view->lane, IPC_NOWAIT),
+        require_zero(CURRENT),
+        change(CURRENT, (int)((view->lane + 1) % LANES), IPC_NOWAIT),
+    };
     return semop(id, steps, HT_COUNT(steps)) == 0;
 }

@@ -38,7 +38,7 @@ struct ht_semaphore_view ht_semaphore_look(int id);
 /* Says whether anyone is asleep in `lane`. */
 bool ht_semaphore_has_waiters(int id, unsigned lane);
 
-/* Moves everyone on from `lane`. Returns false if someone else has. */
-bool ht_semaphore_leave_behind(int id, unsigned lane);
+/* Moves everyone on from the lane of `view`. Returns false if someone else has, or has had a turn since. */
+bool ht_semaphore_leave_behind(int id, const struct ht_semaphore_view *view);
 
 #endif

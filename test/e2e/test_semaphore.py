@@ -6,7 +6,7 @@ import signal
 import time
 
 import pytest
-from harness import wait_for
+from harness import LIBRARY, build_library, wait_for
 from puppets import QUICK_ABORT, Island, as_rank, puppet
 
 
@@ -61,6 +61,13 @@ def test_a_stuck_holder_is_named_and_left_behind_and_the_rest_still_take_turns(j
     time.sleep(0.3)
     (job.directory / "release").touch()
     assert most_at_once(later.wait()) == 1
+
+
+def test_a_holder_is_in_the_log_before_anyone_overlaps_with_it(job, node, turns):
+    holder = node.start(turns, "holds").wait_for_output("holding")
+    slow = {"LD_PRELOAD": f"{LIBRARY}:{build_library('slow_log.c', 'libslow.so')}"}
+    assert node.run(turns, "dies_inside", env=slow, lock_wait="1s").status == -signal.SIGKILL
+    assert [overdue["holder_pid"] for overdue in job.records("overdue")] == [holder.pid]
 
 
 def test_a_long_queue_that_moves_is_neither_overdue_nor_a_stall(job, node, turns):

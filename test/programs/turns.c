@@ -39,6 +39,16 @@ static void passes(void)
     take_turn(announce);
 }
 
+static int die(void)
+{
+    return raise(SIGKILL);
+}
+
+static void dies_inside(void)
+{
+    take_turn(die);
+}
+
 static jmp_buf escape;
 
 static KEEP int jump_out(void)
@@ -184,5 +194,5 @@ static void waits_for_a_queuer(void)
         ucp_worker_progress(reap);
 }
 
-SCENARIOS(SCENARIO(waits_for_a_queuer), SCENARIO(holds), SCENARIO(passes), SCENARIO(abandons),
+SCENARIOS(SCENARIO(waits_for_a_queuer), SCENARIO(holds), SCENARIO(passes), SCENARIO(dies_inside), SCENARIO(abandons),
           SCENARIO(crowd), SCENARIO(storm))
