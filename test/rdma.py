@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import re
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
@@ -178,14 +177,9 @@ def verbs_program(source, *flags):
     return build(source, "-libverbs", *flags)
 
 
-def race_results(job, size, rounds, length, *extra, **options):
-    """Has `size` ranks register the same fresh pages at once. Returns what each printed; see verbs_race.c."""
-    shared = f"/dev/shm/race-{os.getpid()}-{len(job.processes)}"
-    ranks = start_ranks(job, size, verbs_program("verbs_race.c"), shared, size, rounds, length, *extra, **options)
-    assert all(rank.wait().stdout for rank in ranks), [rank.stderr for rank in ranks]
-    return [{key: float(value) for key, value in re.findall(r"(\w+)=(\S+)", rank.stdout)} for rank in ranks]
-
-
 def race(job, rounds=3, **options):
     """Returns how many registrations of four ranks failed. On a busy host, a round with a race takes seconds."""
-    return sum(result["failed"] for result in race_results(job, 4, rounds, 8 << 20, **options))
+    shared = f"/dev/shm/race-{os.getpid()}-{len(job.processes)}"
+    ranks = start_ranks(job, 4, verbs_program("verbs_race.c"), shared, 4, rounds, 8 << 20, **options)
+    assert all(rank.wait().stdout for rank in ranks), [rank.stderr for rank in ranks]
+    return sum(int(rank.stdout) for rank in ranks)

@@ -1,6 +1,5 @@
 """What the shim costs on a real GPU. Each figure is a median, with half the width of its 95% interval."""
 
-import collections
 import contextlib
 import os
 import statistics
@@ -10,31 +9,15 @@ from pathlib import Path
 
 import cuda_support as cuda
 from harness import Job, build
-
-
-def measure(job, *argv, **options):
-    """Returns the samples of one run, by name and variant."""
-    process = job.run(*argv, limit=300, **options)
-    assert process.status == 0, process.stderr
-    samples = collections.defaultdict(list)
-    for name, variant, nanoseconds in map(str.split, process.stdout.splitlines()):
-        samples[name, variant].append(float(nanoseconds))
-    return samples
-
-
-def median_of(values):
-    """Returns the median and its noise, from the order statistics that bound it."""
-    values = sorted(values)
-    low = max(0, round(len(values) / 2 - len(values) ** 0.5))
-    return statistics.median(values), (values[-1 - low] - values[low]) / 2
+from measure import Estimate, samples_of
 
 
 def show(title, base, other, unit, target=None):
     """Prints what `other` adds to `base`, sample by sample, in percent or microseconds."""
-    added, noise = median_of([100 * (b / a - 1) if unit == "%" else (b - a) / 1e3 for a, b in zip(base, other)])
-    verdict = "" if target is None else f"target {target} {unit}: {'met' if added <= target else 'MISSED'}"
+    added = Estimate.median_of([100 * (b / a - 1) if unit == "%" else (b - a) / 1e3 for a, b in zip(base, other)])
+    verdict = "" if target is None else f"target {target} {unit}: {'met' if added.value <= target else 'MISSED'}"
     times = f"{statistics.median(base) / 1e3:10.3f} -> {statistics.median(other) / 1e3:10.3f} us"
-    print(f"{title:46}{times} {added:+8.2f} +- {noise:5.2f} {unit:3}{verdict}", flush=True)
+    print(f"{title:46}{times} {added.value:+8.2f} +- {added.noise:5.2f} {unit:3}{verdict}", flush=True)
 
 
 def main(job):
@@ -42,9 +25,9 @@ def main(job):
     program = build("gpu_bench.c", "-O2", *cuda.runtime_flags(), cuda.toolkit_file("stubs/libcuda.so"))
     pinned = ("taskset", "-c", max(os.sched_getaffinity(0)), program)
 
-    samples = measure(job, *pinned, "calls")
+    samples = samples_of(job, *pinned, "calls")
     assert cuda.counts(job)["cuCtxSynchronize_v2"] == [4_000_000, 0], "the runtime does not make one driver call"
-    samples |= measure(job, program, "bursts")
+    samples |= samples_of(job, program, "bursts")
 
     # The runtime cannot be run both ways in one process, and two processes differ by more than the shim adds.
     # So its time without the shim is its time with it, less what the wrapper adds to the one call below it.

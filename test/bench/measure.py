@@ -1,5 +1,6 @@
 """Compares runs with and without the shim, and prints the verdicts."""
 
+import collections
 import math
 import re
 import statistics
@@ -12,7 +13,7 @@ TOO_NOISY = 5  # percent; past this, finding no difference proves nothing
 
 @dataclass(frozen=True)
 class Estimate:
-    """A mean, and half the width of its 95% confidence interval."""
+    """A mean or median, and half the width of its 95% confidence interval."""
 
     value: float
     noise: float = 0
@@ -21,6 +22,13 @@ class Estimate:
     def of(samples):
         t = T95[max(freedom for freedom in T95 if freedom < len(samples))]
         return Estimate(statistics.fmean(samples), t * statistics.stdev(samples) / math.sqrt(len(samples)))
+
+    @staticmethod
+    def median_of(samples):
+        """Its noise comes from the order statistics that bound it."""
+        samples = sorted(samples)
+        low = max(0, round(len(samples) / 2 - len(samples) ** 0.5))
+        return Estimate(statistics.median(samples), (samples[-1 - low] - samples[low]) / 2)
 
 
 @dataclass(frozen=True)
@@ -48,19 +56,16 @@ class Result:
         return f"{self.what:<46} {figure + ' ' + self.unit:>26}  at most {limit:<5} {verdict:<7} {self.detail}"
 
 
-def in_turns(repeats, *variants):
-    """Returns each variant's samples. The order rotates, so that a drifting machine favours none."""
-    samples = [[] for _ in variants]
-    for repeat in range(repeats):
-        for offset in range(len(variants)):
-            index = (repeat + offset) % len(variants)
-            samples[index].append(variants[index]())
-    return samples
-
-
 def paired(repeats, measure):
-    """Returns the samples of measure(shim=False) and of measure(shim=True)."""
-    return in_turns(repeats, lambda: measure(shim=False), lambda: measure(shim=True))
+    """Returns the samples of measure(shim=False) and of measure(shim=True).
+
+    The order alternates, so that a drifting machine favours neither.
+    """
+    samples = {False: [], True: []}
+    for repeat in range(repeats):
+        for shim in (False, True) if repeat % 2 == 0 else (True, False):
+            samples[shim].append(measure(shim=shim))
+    return samples[False], samples[True]
 
 
 def difference(plain, watched):
@@ -78,6 +83,15 @@ def medians(plain, watched, unit):
 def succeeded(process):
     assert process.status == 0, f"{process.argv} ended with {process.status}:\n{process.stderr}"
     return process
+
+
+def samples_of(job, *argv, **options):
+    """Runs a program that uses bench_burst.h. Returns its samples, by name and variant."""
+    samples = collections.defaultdict(list)
+    process = succeeded(job.run(*argv, limit=900, **options))
+    for name, variant, nanoseconds in map(str.split, process.stdout.splitlines()):
+        samples[name, variant].append(float(nanoseconds))
+    return samples
 
 
 def counted_in(dump):

@@ -19,9 +19,9 @@ import time
 from pathlib import Path
 
 from harness import LIBRARY, MPIS, OPEN_MPI, OPEN_MPI_UCX, Job, build, build_library, linked_to
-from measure import Estimate, Result, difference, in_turns, instructions, medians, paired, percent, succeeded
+from measure import Estimate, Result, difference, instructions, medians, paired, percent, samples_of, succeeded
 from puppets import java, puppet, watching_agent
-from rdma import Guest, GuestJob, race_results, real_adapter
+from rdma import Guest, GuestJob, real_adapter, verbs_program
 
 ROWS = {}
 
@@ -76,15 +76,12 @@ def registration(job, repeats):
 
 
 def contend(job, repeats, where):
-    def milliseconds(*extra, shim=False):
-        results = race_results(job, 8, 15, 8 << 20, *extra, shim=shim, timeout="1h", lock_wait="10m")
-        return 1000 * results[0]["seconds"]
-
-    variants = (milliseconds, lambda: milliseconds("mutex"), lambda: milliseconds(shim=True))
-    free, mutex, watched = in_turns(repeats or 6, *variants)
+    samples = samples_of(job, verbs_program("bench_contend.c", "-O2"), repeats or 300)
+    free, mutex, watched = ([time / 1e6 for time in samples["burst_8192", how]] for how in ("plain", "mutex", "shim"))
+    added = Estimate.median_of([100 * (b / a - 1) for a, b in zip(mutex, watched)])
     ratio = statistics.median(watched) / statistics.median(free)
     detail = f"{medians(mutex, watched, 'ms')}; {ratio:.2f} times unserialized"
-    return Result(f"8 processes register 8 MiB, {where}", percent(mutex, watched), "% over a mutex", 10, detail)
+    return Result(f"8 processes register 8 MiB, {where}", added, "% over a mutex", 10, detail)
 
 
 @row

@@ -1,7 +1,8 @@
 /* Eight processes register at once, 20 times. It prints how many registrations reached the driver, and how
  * many did so while another was there. With WITNESS it is the library that counts them, between shim and
  * driver. */
-#include "gpu_burst.h"
+#include "burst.h"
+#include "gpu_context.h"
 
 #include <dlfcn.h>
 
@@ -31,6 +32,7 @@ static void *pages;
 static void register_often(int rank, pthread_barrier_t *barrier)
 {
     (void)rank;
+    make_context();
     for (int round = 0; round < 20; round++) {
         pthread_barrier_wait(barrier);
         MUST(cuMemHostRegister(pages, SIZE, 0));

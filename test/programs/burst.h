@@ -1,11 +1,9 @@
-/* Eight processes, each with a context on the GPU, that act together. */
-#ifndef GPU_BURST_H
-#define GPU_BURST_H
+/* Eight processes that act together. */
+#ifndef BURST_H
+#define BURST_H
 
-#include "gpu_kernels.h"
-
-#include <cuda.h>
 #include <pthread.h>
+#include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -15,14 +13,6 @@
 static inline void *map_touched(size_t size, int sharing)
 {
     return mmap(NULL, size, PROT_READ | PROT_WRITE, sharing | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
-}
-
-static inline void make_context(void)
-{
-    CUcontext context;
-    MUST(cuInit(0));
-    MUST(cuDevicePrimaryCtxRetain(&context, 0));
-    MUST(cuCtxSetCurrent(context));
 }
 
 /* Runs `work` in each process, and returns how many of them failed. */
@@ -37,7 +27,6 @@ static inline int burst(void (*work)(int rank, pthread_barrier_t *barrier))
     pthread_barrier_init(barrier, &shared, PROCESSES);
     for (int rank = 0; rank < PROCESSES; rank++) {
         if (fork() == 0) {
-            make_context();
             work(rank, barrier);
             exit(0);
         }
