@@ -263,7 +263,7 @@ static const struct ht_setting_type
     action = {parse_choice, show_choice, "report, abort, core or stop", 0, HT_ACTION_COUNT - 1, actions},
     on_off = {parse_choice, show_choice, "on or off", 0, 1, switches},
     gate_set = {parse_set, show_set, "a list of cuda, verbs and context with commas, or none", 0, 0, gates},
-    slots = {parse_number, show_number, "a whole number from 1 to 1024", 1, 1024, NULL},
+    slots = {parse_number, show_number, "a whole number from 1 to 1024", 1, HT_MOST_SLOTS, NULL},
     retries = {parse_number, show_number, "a whole number from 0 to 100", 0, 100, NULL},
     path = {parse_string, show_string, "a path of at most 700 bytes", 0, 700, NULL},
     program = {parse_string, show_string, "a path of at most 700 bytes", 0, 700, nothing},

@@ -7,6 +7,7 @@
 
 #define HT_PATH_MAX 1024
 #define HT_JOB_MAX 128
+#define HT_MOST_SLOTS 1024
 
 /* Open MPI passes variables that start with this to other hosts. A setting under this prefix applies where
  * its plain name is unset. */

@@ -19,11 +19,8 @@ void ht_gate_abandon(const struct ht_slot *slot, unsigned level);
 /* Any context. Returns the longest wait behind one holder. */
 int64_t ht_gate_patience_ms(void);
 
-/* Watchdog thread, each tick. Ends this process's waits behind a holder that has outlasted that. */
+/* Watchdog thread, each tick. Ends this process's waits behind a holder that has died, or outlasted that. */
 void ht_gates_watch(int64_t now);
-
-/* Any context. Stops using the semaphores, and removes those that nobody else uses. */
-void ht_gates_close(void);
 
 /* In a forked child, which inherits no turn. */
 void ht_gates_forget(void);

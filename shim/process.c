@@ -1,12 +1,12 @@
 #include "shim/process.h"
 
-#include "shim/gate.h"
 #include "shim/log.h"
 #include "shim/log/directory.h"
 #include "shim/log/queue.h"
 #include "shim/log/records.h"
 #include "shim/log/writer.h"
 #include "shim/node/neighbours.h"
+#include "shim/node/segment.h"
 #include "shim/node/table.h"
 #include "shim/signal/dispositions.h"
 #include "shim/signal/faults.h"
@@ -244,7 +244,7 @@ void ht_process_leave(void)
 {
     if (!HT_CAS(left, 0, 1))
         return;
-    ht_gates_close();
+    ht_segment_close();
     if (ht_table_leave()) {
         ht_writer_want_state(true);
         ht_log_flush();

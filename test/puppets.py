@@ -65,9 +65,9 @@ class Island:
         return self.start(*argv, **options).wait(limit)
 
     def semaphores(self):
-        """Returns the key and id of each set."""
-        lines = self.run("cat", "/proc/sysvipc/sem", shim=False).stdout.splitlines()[1:]
-        return [tuple(line.split()[:2]) for line in lines]
+        """Returns the key, id and size of each segment that has not been removed."""
+        lines = self.run("cat", "/proc/sysvipc/shm", shim=False).stdout.splitlines()[1:]
+        return [(key, number, int(size)) for key, number, _, size, *_ in map(str.split, lines) if key != "0"]
 
     def leftovers(self):
         return sorted(self.shm.iterdir()) + self.semaphores()

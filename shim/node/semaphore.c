@@ -4,133 +4,153 @@
 #include "shim/system.h"
 
 #include <errno.h>
-#include <sys/sem.h>
+#include <linux/futex.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
-#define LANES 16
-#define KEYS 4 /* tried in turn, since another user can take any one */
+/* A place is a mark over a thread id. A mark is a process id, which takes 22 bits, over a count of turns. */
+#define COUNT_BITS 10
+#define COUNT_MASK ((1U << COUNT_BITS) - 1)
+#define COURTESY_MS 2 /* for which a newcomer leaves a vacant place to whoever was called to it */
 
-/* A new set is all zeros. */
-enum { READY, USERS, CLOSING, CURRENT, TURNS, FIRST_LANE, MEMBERS = FIRST_LANE + LANES };
+/* While the queue is CROWDED, newcomers join it at the back and each release calls the first in it. */
+enum { EMPTY, CROWDED, SHUT };
 
-union semun {
-    int value;
-    struct semid_ds *status;
-};
-
-static struct sembuf change(unsigned member, int amount, int flags)
+static uint64_t word_of(uint32_t mark, uint32_t tid)
 {
-    return (struct sembuf){(unsigned short)member, (short)amount, (short)flags};
+    return (uint64_t)mark << 32 | tid;
 }
 
-static struct sembuf require_zero(unsigned member)
+static uint32_t mark_in(uint64_t word)
 {
-    return change(member, 0, IPC_NOWAIT);
+    return (uint32_t)(word >> 32);
 }
 
-static bool is_ours(int id)
+static bool is_vacant(uint64_t word)
 {
-    struct semid_ds status = {0};
-    return semctl(id, 0, IPC_STAT, (union semun){.status = &status}) == 0 &&
-           status.sem_perm.cuid == geteuid() && status.sem_perm.uid == geteuid() &&
-           !(status.sem_perm.mode & 077) && status.sem_nsems == MEMBERS;
+    return !(word & FUTEX_TID_MASK);
 }
 
-/* One atomic operation that succeeds only on a new set, so it does not matter who runs it, or how often. */
-static void initialize(int id, int slots)
+static bool has_vacancy(const struct ht_semaphore *semaphore)
 {
-    struct sembuf steps[2 + LANES] = {require_zero(READY), change(READY, 1, 0)};
-    for (unsigned lane = 0; lane < LANES; lane++)
-        steps[2 + lane] = change(FIRST_LANE + lane, slots, 0);
-    semop(id, steps, HT_COUNT(steps));
+    for (unsigned i = 0; i < semaphore->slots; i++)
+        if (is_vacant(HT_LOAD(semaphore->memory->places[i])))
+            return true;
+    return false;
 }
 
-int ht_semaphore_open(unsigned kind, int slots)
+static bool claim(const struct ht_semaphore *semaphore, struct ht_turn *turn)
 {
-    struct sembuf join[] = {require_zero(CLOSING), change(USERS, 1, SEM_UNDO)};
-    unsigned name[] = {0x68740001, geteuid(), kind, (unsigned)slots, 0};
-
-    for (int tries = 0; tries < 50 && name[4] < KEYS; tries++) {
-        int id =
-            semget((key_t)(ht_hash(HT_HASH_SEED, name, sizeof name) >> 33 | 1), MEMBERS, IPC_CREAT | 0600);
-        if (id < 0 && errno != EACCES && errno != EINVAL)
-            return -1;
-        errno = 0;
-        if (id < 0 || !is_ours(id)) {
-            name[4] += id < 0 || (errno != EINVAL && errno != EIDRM); /* unless it has just been removed */
-            errno = EACCES;
-            continue;
+    for (unsigned i = 0; i < semaphore->slots; i++) {
+        for (uint64_t word; is_vacant(word = HT_LOAD(semaphore->memory->places[i]));) {
+            uint32_t mark = semaphore->pid << COUNT_BITS | ((mark_in(word) + 1) & COUNT_MASK);
+            if (HT_CAS(semaphore->memory->places[i], word, word_of(mark, semaphore->tid))) {
+                *turn = (struct ht_turn){mark, (uint16_t)i};
+                return true;
+            }
         }
-        initialize(id, slots);
-        if (semop(id, join, HT_COUNT(join)) == 0)
-            return id;
-        ht_sleep_ms(2);
     }
-    return -1;
+    return false;
 }
 
-void ht_semaphore_close(int id)
+static void call_next(struct ht_semaphore_memory *memory)
 {
-    struct sembuf leave = change(USERS, -1, SEM_UNDO | IPC_NOWAIT);
-    struct sembuf last[] = {require_zero(USERS), require_zero(CLOSING), change(CLOSING, 1, SEM_UNDO)};
-
-    if (semop(id, &leave, 1) == 0 && semop(id, last, HT_COUNT(last)) == 0)
-        semctl(id, 0, IPC_RMID);
+    if (HT_LOAD(memory->queue) != CROWDED)
+        return;
+    HT_ADD(memory->bell, 1);
+    /* The second ring is for one that saw the crowd and fell asleep after the first. */
+    if (syscall(SYS_futex, &memory->bell, FUTEX_WAKE, 1, NULL, NULL, 0) <= 0 &&
+        HT_CAS(memory->queue, CROWDED, EMPTY))
+        ht_futex_ring(&memory->bell);
 }
 
-enum ht_take ht_semaphore_take(int id, unsigned lane, int64_t milliseconds)
+/* Returns false if the time ran out. */
+static bool await_call(struct ht_semaphore_memory *memory, uint32_t bell, int64_t milliseconds)
 {
     struct timespec limit = {milliseconds / 1000, milliseconds % 1000 * 1000000};
-    /* The first three say "CURRENT is lane". The kernel tests them again when the lane changes, which sends
-     * those asleep in the old one away at once. */
-    struct sembuf steps[] = {
-        change(CURRENT, -(int)lane, IPC_NOWAIT),
-        require_zero(CURRENT),
-        change(CURRENT, (int)lane, IPC_NOWAIT),
-        change(FIRST_LANE + lane, -1, SEM_UNDO | (milliseconds ? 0 : IPC_NOWAIT)),
-        change(TURNS, 1, 0),
-    };
-
-    if (semtimedop(id, steps, HT_COUNT(steps), milliseconds ? &limit : NULL) == 0)
-        return HT_TAKE_DONE;
-    if (errno == ERANGE) /* TURNS has counted up to the kernel's limit */
-        return semctl(id, TURNS, SETVAL, (union semun){.value = 0}) == 0 ? HT_TAKE_BUSY : HT_TAKE_LOST;
-    return errno == EAGAIN || errno == EINTR ? HT_TAKE_BUSY : HT_TAKE_LOST;
+    return syscall(SYS_futex, &memory->bell, FUTEX_WAIT, bell, &limit, NULL, 0) == 0 || errno != ETIMEDOUT;
 }
 
-void ht_semaphore_give(int id, unsigned lane)
+bool ht_semaphore_try(const struct ht_semaphore *semaphore, struct ht_turn *turn)
 {
-    struct sembuf step = change(FIRST_LANE + lane, 1, SEM_UNDO);
-    semop(id, &step, 1);
+    return HT_LOAD(semaphore->memory->queue) == EMPTY && claim(semaphore, turn);
 }
 
-struct ht_semaphore_view ht_semaphore_look(int id)
+enum ht_take ht_semaphore_take(const struct ht_semaphore *semaphore, int64_t milliseconds,
+                               struct ht_turn *turn)
 {
-    int lane = semctl(id, CURRENT, GETVAL);
+    struct ht_semaphore_memory *memory = semaphore->memory;
 
-    if (lane >= LANES)
-        semctl(id, CURRENT, SETVAL, (union semun){.value = 0});
-    if (lane < 0 || lane >= LANES)
-        lane = 0;
-    return (struct ht_semaphore_view){(unsigned)lane, semctl(id, TURNS, GETVAL),
-                                      semctl(id, FIRST_LANE + lane, GETPID)};
+    for (bool entitled = false;; entitled = true) {
+        uint32_t bell = HT_LOAD(memory->bell);
+
+        entitled |= HT_CAS(memory->queue, EMPTY, CROWDED);
+        if (ht_semaphore_is_lost(semaphore))
+            return HT_TAKE_LOST;
+        if (entitled && claim(semaphore, turn))
+            break;
+        if (has_vacancy(semaphore))
+            await_call(memory, bell, COURTESY_MS);
+        else if (!await_call(memory, bell, milliseconds))
+            return HT_TAKE_BUSY;
+    }
+    if (has_vacancy(semaphore))
+        call_next(memory);
+    return HT_TAKE_DONE;
 }
 
-bool ht_semaphore_has_waiters(int id, unsigned lane)
+static bool vacate(const struct ht_semaphore *semaphore, unsigned place, uint64_t word)
 {
-    return semctl(id, FIRST_LANE + (int)lane, GETNCNT) > 0;
+    bool held = HT_CAS(semaphore->memory->places[place], word, word_of(mark_in(word), 0));
+
+    if (held)
+        call_next(semaphore->memory);
+    return held;
 }
 
-bool ht_semaphore_leave_behind(int id, const struct ht_semaphore_view *view)
+void ht_semaphore_give(const struct ht_semaphore *semaphore, struct ht_turn turn)
 {
-    struct sembuf steps[] = {
-        change(TURNS, -view->turns, IPC_NOWAIT),
-        require_zero(TURNS),
-        change(TURNS, view->turns, IPC_NOWAIT),
-        change(CURRENT, -(int)view->lane, IPC_NOWAIT),
-        require_zero(CURRENT),
-        change(CURRENT, (int)((view->lane + 1) % LANES), IPC_NOWAIT),
-    };
-    return semop(id, steps, HT_COUNT(steps)) == 0;
+    vacate(semaphore, turn.place, word_of(turn.mark, semaphore->tid));
+}
+
+void ht_semaphore_tend(const struct ht_semaphore *semaphore)
+{
+    if (HT_LOAD(semaphore->memory->queue) != CROWDED)
+        ht_futex_ring(&semaphore->memory->bell);
+    else if (has_vacancy(semaphore))
+        call_next(semaphore->memory);
+}
+
+struct ht_semaphore_view ht_semaphore_look(const struct ht_semaphore *semaphore)
+{
+    struct ht_semaphore_view view = {HT_HASH_SEED, HT_LOAD(semaphore->memory->places[0]), 0, 0};
+    bool blocks = HT_LOAD(semaphore->memory->queue) == CROWDED;
+
+    for (unsigned i = 0; i < semaphore->slots; i++) {
+        uint64_t word = i ? HT_LOAD(semaphore->memory->places[i]) : view.first;
+        view.digest = ht_hash(view.digest, &word, sizeof word);
+        blocks &= !is_vacant(word);
+    }
+    if (blocks) {
+        view.pid = mark_in(view.first) >> COUNT_BITS;
+        view.tid = (uint32_t)view.first & FUTEX_TID_MASK;
+    }
+    return view;
+}
+
+bool ht_semaphore_leave_behind(const struct ht_semaphore *semaphore, const struct ht_semaphore_view *view)
+{
+    return vacate(semaphore, 0, view->first);
+}
+
+void ht_semaphore_shut(const struct ht_semaphore *semaphore)
+{
+    HT_STORE(semaphore->memory->queue, SHUT);
+    ht_futex_ring(&semaphore->memory->bell);
+}
+
+bool ht_semaphore_is_lost(const struct ht_semaphore *semaphore)
+{
+    return HT_LOAD(semaphore->memory->queue) > CROWDED;
 }

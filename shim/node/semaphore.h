@@ -1,44 +1,65 @@
-/* A counting semaphore for all of one user's processes on a node, made of a System V set with SEM_UNDO, so
- * that the kernel gives back what a dead holder took. All its state is in the set. Slow path.
+/* A fair counting semaphore in memory that processes share. It makes no system call unless someone waits.
+ * Any context; errno may change.
  *
- * The set has several lanes, each a whole semaphore, and names one as current. A stuck holder is left behind
- * by moving everyone to the next lane: nothing is ever reset, so its late release, or its death, puts its own
- * lane right and cannot let a second caller into the current one. */
+ * Each of its places is one word that names its holder, so whoever has the word knows whom it waits for, can
+ * take the place from that holder alone, and makes the holder's late release do nothing. The low half is a
+ * robust futex: the kernel vacates it when the thread that it names ends (see segment.c). */
 #ifndef HT_SEMAPHORE_H
 #define HT_SEMAPHORE_H
 
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Opens or creates the set of this user, `kind` and `slots`. Returns its id, or -1 and sets errno. */
-int ht_semaphore_open(unsigned kind, int slots);
+/* All zeros is a free semaphore. */
+struct ht_semaphore_memory {
+    uint32_t bell, queue;
+    uint64_t places[];
+};
 
-/* Any context. Undoes that, and removes the set if no other process has it open. */
-void ht_semaphore_close(int id);
+/* One process's access to it. */
+struct ht_semaphore {
+    struct ht_semaphore_memory *memory;
+    unsigned slots;
+    uint32_t pid, tid; /* the thread is one that lives as long as the process */
+};
+
+struct ht_turn {
+    uint32_t mark; /* never 0 */
+    uint16_t place;
+};
+
+/* Takes a turn if there is one and nobody queues for it. */
+bool ht_semaphore_try(const struct ht_semaphore *semaphore, struct ht_turn *turn);
 
 enum ht_take {
     HT_TAKE_DONE,
-    HT_TAKE_BUSY, /* the time ran out, a signal came, or `lane` is not the current one */
-    HT_TAKE_LOST, /* the set was removed or is unusable; errno says which */
+    HT_TAKE_BUSY, /* nobody called for `milliseconds` */
+    HT_TAKE_LOST, /* it is shut, or damaged */
 };
 
-/* Takes a turn in `lane`, waiting at most `milliseconds`. */
-enum ht_take ht_semaphore_take(int id, unsigned lane, int64_t milliseconds);
+/* Queues for a turn. */
+enum ht_take ht_semaphore_take(const struct ht_semaphore *semaphore, int64_t milliseconds,
+                               struct ht_turn *turn);
 
 /* Any thread of the process that took the turn. */
-void ht_semaphore_give(int id, unsigned lane);
+void ht_semaphore_give(const struct ht_semaphore *semaphore, struct ht_turn turn);
+
+/* Calls on the queue if a process that should have done so, or should have answered, was killed or stopped.
+ */
+void ht_semaphore_tend(const struct ht_semaphore *semaphore);
 
 struct ht_semaphore_view {
-    unsigned lane; /* the current one */
-    int turns;     /* changes whenever anyone gets a turn */
-    int holder;    /* the process that last took or gave a turn in the lane */
+    uint64_t digest;   /* changes whenever anyone takes or gives a turn */
+    uint64_t first;    /* the first place, as it was */
+    uint32_t pid, tid; /* of its holder; 0 if nobody is kept waiting */
 };
-struct ht_semaphore_view ht_semaphore_look(int id);
+struct ht_semaphore_view ht_semaphore_look(const struct ht_semaphore *semaphore);
 
-/* Says whether anyone is asleep in `lane`. */
-bool ht_semaphore_has_waiters(int id, unsigned lane);
+/* Takes the place from the holder of `view`. Returns false if that turn is over. */
+bool ht_semaphore_leave_behind(const struct ht_semaphore *semaphore, const struct ht_semaphore_view *view);
 
-/* Moves everyone on from the lane of `view`. Returns false if someone else has, or has had a turn since. */
-bool ht_semaphore_leave_behind(int id, const struct ht_semaphore_view *view);
+/* Sends away all who wait or come, in every process. */
+void ht_semaphore_shut(const struct ht_semaphore *semaphore);
+bool ht_semaphore_is_lost(const struct ht_semaphore *semaphore);
 
 #endif

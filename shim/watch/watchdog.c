@@ -4,6 +4,7 @@
 #include "shim/log.h"
 #include "shim/log/console.h"
 #include "shim/node/neighbours.h"
+#include "shim/node/segment.h"
 #include "shim/node/table.h"
 #include "shim/process.h"
 #include "shim/signal/faults.h"
@@ -45,6 +46,7 @@ void ht_watchdog_prepare(void)
     tick = tick > LONGEST_TICK_MS ? LONGEST_TICK_MS : tick < SHORTEST_TICK_MS ? SHORTEST_TICK_MS : tick;
     dog = (struct watchdog){.tick = tick, .sampled_at = ht_now_ms(), .answered = ht_process->answered};
     ht_process->watchdog_tid = ht_gettid();
+    ht_segment_prepare();
     ht_sampler_prepare(tick);
     ht_stalls_prepare();
     ht_action_prepare();

@@ -14,7 +14,7 @@ def run_both_ways(job, *argv, **options):
 @pytest.mark.parametrize(
     "argv",
     [
-        ["bash", "-c", "grep Threads /proc/$$/status; ls /proc/$$/fd; ls /dev/shm; cat /proc/sysvipc/sem | wc -l"],
+        ["bash", "-c", "grep Threads /proc/$$/status; ls /proc/$$/fd; ls /dev/shm; cat /proc/sysvipc/shm | wc -l"],
         ["unshare", "--user", "echo", "entered"],
         ["mpirun.mpich", "-iface", "lo", "-np", "2", "echo", "launched"],
     ],

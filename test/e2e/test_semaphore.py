@@ -34,7 +34,14 @@ def test_it_admits_as_many_as_it_has_slots_and_leaves_nothing_behind(node, turns
     assert node.leftovers() == []
 
 
-def test_it_lasts_beyond_the_kernels_largest_count(node, turns):
+def test_a_tight_loop_of_turns_starves_nobody(job, node, turns):
+    """Each waits for the seven others; one that could push in would take all of its 40 turns in a row."""
+    process = node.run(turns, "crowd", 40, 2000, "quiet")
+    assert most_at_once(process) == 1
+    assert min(end["gates"]["register"]["waits"] for end in job.records("exit")) > 10
+
+
+def test_many_turns_are_all_taken_alone(node, turns):
     process = node.run(turns, "crowd", 4500, 0, "quiet", limit=180)
     assert most_at_once(process) == 1 and "turns 36000" in process.stdout
 
@@ -63,6 +70,15 @@ def test_a_stuck_holder_is_named_and_left_behind_and_the_rest_still_take_turns(j
     assert most_at_once(later.wait()) == 1
 
 
+def test_a_holder_in_another_pid_namespace_is_waited_for_and_not_taken_for_a_namesake(job, node, turns):
+    contained = ("unshare", "--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-c")
+    node.start(*contained, f"{turns} holds; :", job="one").wait_for_output("holding")
+    assert node.run(*contained, f"{turns} passes; :", job="other", lock_wait="300ms").stdout == "inside\n"
+    (overdue,) = job.records("overdue")
+    assert "holder_pid" not in overdue
+    assert "behind a process of another container" in " ".join(job.hangtrap("report").stdout.split())
+
+
 def test_a_holder_is_in_the_log_before_anyone_overlaps_with_it(job, node, turns):
     holder = node.start(turns, "holds").wait_for_output("holding")
     slow = {"LD_PRELOAD": f"{LIBRARY}:{build_library('slow_log.c', 'libslow.so')}"}
@@ -87,9 +103,9 @@ def test_a_thread_that_leaves_without_returning_gives_its_turn_back(job, node, t
 
 def test_it_is_made_again_when_removed_in_mid_job(job, node, turns):
     process = node.start(turns, "crowd", 60, 5000, "quiet")
-    ((_, first),) = wait_for(node.semaphores, "the set")
-    node.run("ipcrm", "-s", first, shim=False)
-    wait_for(lambda: [found for _, found in node.semaphores() if found != first], "a new set")
+    ((_, first, _),) = wait_for(node.semaphores, "the segment")
+    node.run("ipcrm", "-m", first, shim=False)
+    wait_for(node.semaphores, "a new segment")
     assert most_at_once(process.wait()) <= 2  # only the holder at that moment can be joined
     assert process.stderr == "" and node.leftovers() == []
 
@@ -107,10 +123,9 @@ def test_a_storm_of_kills_and_stops_leaves_no_unlogged_overlap_and_no_debris(job
         assert [json.loads(line) for line in state.read_text().splitlines()]
     job.report()
 
-    ((_, found),) = node.semaphores()
-    table = node.run("ipcs", "-s", "-i", found, shim=False).stdout.split("semnum")[1].splitlines()[1:]
-    assert [int(row.split()[1]) for row in table if row][-16:] == [1] * 16, "every lane has its slot"
-    assert most_at_once(node.run(turns, "crowd", 5, 1000, "quiet")) == 1
+    assert len(node.semaphores()) == 1
+    patient = {"timeout": "off", "lock_wait": "1h"}  # a lost slot would hang it
+    assert most_at_once(node.run(turns, "crowd", 5, 1000, "quiet", **patient)) == 1
     assert node.leftovers() == []
 
 

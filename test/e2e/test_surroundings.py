@@ -261,22 +261,27 @@ def test_two_ordinary_users_do_not_meet(job, public):
 def test_a_semaphore_planted_by_another_user_is_passed_over(job, public):
     node = Island(job)
     first = start_as(12345, node, public, "turns", "holds").wait_for_output("holding")
-    ((key, found),) = node.semaphores()
+    ((key, found, size),) = node.semaphores()
     first.kill()
-    node.run("ipcrm", "-s", found, shim=False)
-    node.run("perl", "-e", f"defined semget({key}, 21, 01666) or die", shim=False)
+    node.run("ipcrm", "-m", found, shim=False)
+    node.run("perl", "-e", f"defined shmget({key}, {size}, 01666) or die", shim=False)
     planted = node.semaphores()
     process = start_as(12345, node, public, "turns", "crowd", 5, 5000, "quiet").wait()
     assert "most 1 " in process.stdout and process.stderr == ""
     assert planted and node.semaphores() == planted
 
 
-def test_a_corrupt_semaphore_heals(job):
+@pytest.mark.parametrize("when", ["between jobs", "in mid-job"])
+@pytest.mark.parametrize("start, length", [(0, 0), (0, 4), (8, 8), (16, 8)], ids=["all", "state", "queue", "holder"])
+def test_a_corrupt_semaphore_heals(job, when, start, length):
     node, turns = Island(job), puppet("turns.c")
-    node.start(turns, "holds").wait_for_output("holding").kill()
-    ((_, found),) = node.semaphores()
-    # READY is set, the current lane is out of range, and the first lane has lost its slot.
-    values = "pack('s!*', 1, 0, 0, 999, 32767, 0, (1) x 15)"
-    assert node.run("perl", "-e", f"semctl({found}, 0, 17, {values}) or die", shim=False).status == 0
-    time.sleep(0.1)
-    assert "most 1 " in node.run(turns, "crowd", 5, 5000, "quiet", lock_wait="500ms").stdout
+    first = node.start(turns, "holds").wait_for_output("holding")
+    if when == "between jobs":
+        first.kill()
+    ((_, found, size),) = node.semaphores()
+    spoil = f"shmwrite({found}, 'X' x {size}, {start}, {length or size}) or die"
+    assert node.run("perl", "-e", spoil, shim=False).status == 0
+    process = node.run(turns, "crowd", 5, 5000, "quiet", lock_wait="500ms")
+    assert "most 1 " in process.stdout and process.stderr == ""
+    (job.directory / "release").touch()
+    assert finish(job, first) == [0 if when == "in mid-job" else -signal.SIGKILL]

@@ -35,6 +35,17 @@ static void describe_queue(struct ht_case *c, const struct ht_queue_total *queue
               slots > 1 && slots < 1000 ? 2 * slots : 2);
 }
 
+static const char *holder_text(const struct ht_value *overdue)
+{
+    int64_t pid = ht_int(overdue, "holder_pid", 0);
+
+    if (!pid)
+        return "a process of another container";
+    if (ht_get(overdue, "holder_rank"))
+        return ht_sprintf("rank %" PRId64 " (pid %" PRId64 ")", ht_int(overdue, "holder_rank", 0), pid);
+    return ht_sprintf("%s, of another job (pid %" PRId64 ")", ht_string(overdue, "holder_program"), pid);
+}
+
 void ht_note_queueing(struct ht_case *c)
 {
     struct ht_totals totals = ht_add_up(c->job);
@@ -46,12 +57,9 @@ void ht_note_queueing(struct ht_case *c)
     if (!overdue->count)
         return;
     const struct ht_value *record = overdue->items[0]->record;
-    const char *holder = ht_get(record, "holder_rank")
-                             ? ht_sprintf("rank %" PRId64, ht_int(record, "holder_rank", 0))
-                             : ht_sprintf("%s, of another job", ht_string(record, "holder_program"));
-    ht_remark(c, "%s went ahead without the %s semaphore after %s behind %s (pid %" PRId64 ")%s.",
+    ht_remark(c, "%s went ahead without the %s semaphore after %s behind %s%s.",
               ht_capital(ht_process_text(overdue->items[0]->process)), ht_string(record, "gate"),
-              ht_duration(ht_number(record, "seconds", 0)), holder, ht_int(record, "holder_pid", 0),
+              ht_duration(ht_number(record, "seconds", 0)), holder_text(record),
               overdue->count > 1 ? ht_sprintf("; that happened %zu times", overdue->count) : "");
 }
 
