@@ -37,12 +37,16 @@ endif
 # CI sets WERROR=-Werror. It is not the default, so that a new compiler's new warning stops nobody's build.
 WARNINGS   = -Wall -Wextra -Wstrict-prototypes -Wmissing-prototypes -Wshadow $(WERROR)
 BASE_FLAGS = -std=gnu11 -D_GNU_SOURCE -DHT_VERSION='"$(VERSION)"' -I. $(WARNINGS)
-SHIM_FLAGS = -fPIC -fvisibility=hidden -ftls-model=initial-exec -fasynchronous-unwind-tables -fno-plt
+SHIM_FLAGS = -fPIC -fvisibility=hidden -ftls-model=initial-exec -fasynchronous-unwind-tables -fno-plt -fdata-sections
 TOOL_LIBS  = -ldw -lelf -ljansson -lz -lstdc++ -pthread -ldl
 
 ARCH       := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 COMMON_SRC := $(wildcard common/*.c)
-SHIM_SRC   := $(wildcard shim/*/*_$(ARCH).S shim/arch/$(ARCH).S shim/*.c shim/*/*.c)
+# What runs in every process is linked side by side, and so takes fewer page faults.
+EARLY_SRC  := $(addprefix shim/,lifecycle.c real.c symbols.c process.c program_threads.c log/console.c mpi/exit.c \
+                  signal/altstack.c signal/dispositions.c signal/faults.c)
+SHIM_SRC   := $(EARLY_SRC) \
+              $(filter-out $(EARLY_SRC),$(wildcard shim/*/*_$(ARCH).S shim/arch/$(ARCH).S shim/*.c shim/*/*.c))
 TOOL_SRC   := $(wildcard tools/hangtrap/*.c tools/hangtrap/*/*.c)
 COMMON_OBJ := $(COMMON_SRC:%=$(BUILD)/obj/%.o)
 SHIM_OBJ   := $(SHIM_SRC:%=$(BUILD)/obj/%.o)
@@ -64,11 +68,13 @@ $(BUILD)/obj/%.o: %
 	@mkdir -p $(@D)
 	$(CC) $(BASE_FLAGS) $(PART_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
 
-# Bound at load: lazy binding would enter the loader from signal handlers and the watchdog.
+# Bound at load: lazy binding would enter the loader from signal handlers and the watchdog. QUICK_START spares
+# every process two mappings, and the page fault for an empty _fini.
+QUICK_START = -Wl,-O1,-z,noseparate-code,-fini,none,--sort-section=name
 $(LIBRARY): $(SHIM_OBJ) $(COMMON_OBJ) shim/exports.map
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,libhangtrap.so,-z,now,-z,defs,-z,nodelete,--build-id \
-	    -Wl,--sort-section=name,--version-script=shim/exports.map $(filter %.o,$^) -Wl,--as-needed -pthread -ldl -o $@
+	    $(QUICK_START) -Wl,--version-script=shim/exports.map $(filter %.o,$^) -Wl,--as-needed -pthread -ldl -o $@
 
 $(COMMAND): $(TOOL_OBJ) $(COMMON_OBJ)
 	@mkdir -p $(@D)

@@ -435,11 +435,3 @@ const char *ht_action_name(enum ht_action which)
     return which < HT_ACTION_COUNT ? actions[which] : "";
 }
 
-const char *ht_environment_get(char *const *environment, const char *name)
-{
-    size_t length = strlen(name);
-    for (; environment && *environment; environment++)
-        if (strncmp(*environment, name, length) == 0 && (*environment)[length] == '=')
-            return (*environment)[length + 1] ? *environment + length + 1 : NULL;
-    return NULL;
-}

@@ -5,6 +5,8 @@
 #include "common/calls.h"
 #include "common/text.h"
 
+#include <string.h>
+
 #define HT_PATH_MAX 1024
 #define HT_JOB_MAX 128
 #define HT_MOST_SLOTS 1024
@@ -62,6 +64,13 @@ int64_t ht_shortest_timeout(const struct ht_settings *settings);
 const char *ht_action_name(enum ht_action action);
 
 /* Returns a variable's value in an environment, or NULL if it is unset or empty. */
-const char *ht_environment_get(char *const *environment, const char *name);
+static inline const char *ht_environment_get(char *const *environment, const char *name)
+{
+    size_t length = strlen(name);
+    for (; environment && *environment; environment++)
+        if (strncmp(*environment, name, length) == 0 && (*environment)[length] == '=')
+            return (*environment)[length + 1] ? *environment + length + 1 : NULL;
+    return NULL;
+}
 
 #endif

@@ -26,7 +26,7 @@ static struct {
     int (*execve)(const char *, char *const[], char *const[]);
     int (*execvpe)(const char *, char *const[], char *const[]);
     int (*fexecve)(int, char *const[], char *const[]);
-} real;
+} real HT_EARLY;
 
 /* Early, because these are called after vfork and from signal handlers, where the loader must not be. */
 static void bind(void)
@@ -63,7 +63,7 @@ static void in_forked_child(void)
 {
     int saved = errno;
 
-    ht_dispositions_claim();
+    ht_dispositions_claim(getpid());
     ht_termination_forget();
     ht_faults_forget();
     ht_gates_forget();
@@ -86,7 +86,7 @@ static __attribute__((constructor)) void begin(int argc, char **argv)
         ht_identity.argv = argv;
         ht_identity_begin();
         ht_console_remember();
-        ht_dispositions_claim();
+        ht_dispositions_claim(ht_identity.pid);
         ht_program_threads_install(faults);
         if (faults)
             ht_faults_install();

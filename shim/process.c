@@ -26,24 +26,24 @@
 #define STARTING_MS 2000
 
 struct ht_settings ht_settings;
-struct ht_identity ht_identity;
+struct ht_identity ht_identity HT_EARLY;
 
 enum { UNSTARTED, STARTING, WATCHED, PASSIVE };
-static uint32_t phase;
+static uint32_t phase HT_EARLY;
 static bool identified; /* it outlives a fork */
 static bool forked;
-static int first_pid; /* of the process that loaded the program: those forked from it are one run */
-static uint32_t end_logged, left, doomed_by;
+static int first_pid HT_EARLY; /* of the process that loaded the program: those forked from it are one run */
+static HT_EARLY uint32_t end_logged, left, doomed_by;
 
 bool ht_early_switch(const char *name, bool fallback)
 {
     const char *value = ht_environment_get(environ, name);
+    if (!value)
+        return fallback;
+
     struct ht_settings scratch;
     char ignored[1];
     struct ht_text complaint = HT_TEXT(ignored);
-
-    if (!value)
-        return fallback;
     const struct ht_setting *setting = ht_setting_find(name);
     return ht_setting_parse(setting, value, &scratch, &complaint)
                ? *(int *)((char *)&scratch + setting->offset)
@@ -52,7 +52,7 @@ bool ht_early_switch(const char *name, bool fallback)
 
 bool ht_disabled(void)
 {
-    static int known; /* 1 + the answer */
+    static int known HT_EARLY; /* 1 + the answer */
 
     if (!known && environ)
         known = 1 + ht_early_switch("HANGTRAP_DISABLE", false);

@@ -10,9 +10,9 @@
 #include <errno.h>
 #include <stdlib.h>
 
-static int (*real_create)(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
-static pthread_key_t ending;
-static bool has_key, installed, with_alternate_stacks;
+static HT_EARLY int (*real_create)(pthread_t *, const pthread_attr_t *, void *(*)(void *), void *);
+static HT_EARLY pthread_key_t ending;
+static HT_EARLY bool has_key, installed, with_alternate_stacks;
 
 int ht_real_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*body)(void *),
                            void *argument)

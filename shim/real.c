@@ -5,6 +5,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <sys/auxv.h>
 
 /* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker defines them */
 extern const char __ehdr_start[] __attribute__((visibility("hidden"))),
@@ -24,9 +25,15 @@ const struct link_map *ht_map_at(const void *address)
 
 const struct link_map *ht_own_map(void)
 {
-    static const struct link_map *own;
-    if (!HT_LOAD(own))
-        HT_STORE(own, ht_map_at(__ehdr_start));
+    static const struct link_map *own HT_EARLY;
+    const struct link_map *map = HT_LOAD(own);
+
+    if (map)
+        return map;
+    /* dladdr reads every symbol of the object that it finds. The loader has few, and comes after the shim. */
+    for (map = ht_map_at((const void *)getauxval(AT_BASE)); map && map->l_ld != _DYNAMIC;)
+        map = map->l_prev;
+    HT_STORE(own, map ? map : ht_map_at(__ehdr_start));
     return HT_LOAD(own);
 }
 

@@ -15,13 +15,14 @@
 #define SYS_CLOSE_RANGE 436 /* on every architecture; older headers lack it */
 #define CLOSE_RANGE_AFTER_UNSHARING 2
 
-static struct stat original;
-static bool has_original;
+static HT_EARLY struct stat original;
+static HT_EARLY bool has_original;
 static __thread bool isolated, usable;
 
 void ht_console_remember(void)
 {
-    has_original = fstat(STDERR_FILENO, &original) == 0;
+    /* libc's fstat passes a constant path, whose page every process would have to fault in. */
+    has_original = syscall(SYS_fstat, STDERR_FILENO, &original) == 0;
 }
 
 static bool is_original(void)

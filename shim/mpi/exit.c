@@ -10,7 +10,7 @@
 #include "shim/watch/snapshot.h"
 #include "shim/watch/watchdog.h"
 
-static int early_for; /* a pid, so that a forked child does not inherit it */
+static int early_for HT_EARLY; /* a pid, so that a forked child does not inherit it */
 
 void ht_mpi_exit_expect(bool early)
 {

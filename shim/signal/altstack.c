@@ -19,7 +19,7 @@
 #define NEAR ((uintptr_t)64 * 1024)
 #define SIGNAL_FRAME_BYTES 1024 /* at least */
 
-static char *spares[8]; /* of threads that have ended */
+static char *spares[8] HT_EARLY; /* of threads that have ended */
 static __thread char *own;
 static __thread uintptr_t stack_top;
 static __thread size_t stack_size;

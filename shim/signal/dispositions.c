@@ -18,25 +18,30 @@
 static struct fronted {
     ht_handler *handler;
     unsigned next, current;
-    struct sigaction versions[VERSIONS];
-} fronted[LAST_FRONTED + 1];
+} fronted[LAST_FRONTED + 1] HT_EARLY;
+static struct sigaction versions[VERSIONS][LAST_FRONTED + 1] HT_EARLY_AT_FRONT;
 
-static int owner; /* a vfork child shares this memory, but has dispositions of its own */
+static int owner HT_EARLY; /* a vfork child shares this memory, but has dispositions of its own */
 
 static size_t smallest_stack = SIZE_MAX;
 static uint32_t interrupting; /* bit n: siginterrupt has said that signal n does not restart calls */
 
-int ht_real_sigaction(int signal, const struct sigaction *action, struct sigaction *former)
+static __typeof__(sigaction) *real_sigaction(void)
 {
-    static int (*real)(int, const struct sigaction *, struct sigaction *);
+    static __typeof__(sigaction) *real HT_EARLY;
     if (!real)
         real = ht_real_find("sigaction", NULL, NULL);
-    return real(signal, action, former);
+    return real;
 }
 
-void ht_dispositions_claim(void)
+int ht_real_sigaction(int signal, const struct sigaction *action, struct sigaction *former)
 {
-    owner = getpid();
+    return real_sigaction()(signal, action, former);
+}
+
+void ht_dispositions_claim(int pid)
+{
+    owner = pid;
 }
 
 const char *ht_signal_name(int signal)
@@ -54,7 +59,7 @@ bool ht_is_handler(const struct sigaction *action)
 
 struct sigaction ht_disposition_of(int signal)
 {
-    return fronted[signal].versions[HT_LOAD(fronted[signal].current)];
+    return versions[HT_LOAD(fronted[signal].current)][signal];
 }
 
 int ht_onstack_if_safe(void)
@@ -73,16 +78,16 @@ static int onstack_for(int signal, const struct sigaction *wanted)
 
 /* Makes `wanted` the program's disposition. An ignored signal is really ignored, since only that survives
  * exec. */
-static int install(int signal, const struct sigaction *wanted, struct sigaction *former)
+static int install_as_owner(int signal, const struct sigaction *wanted, struct sigaction *former)
 {
     struct fronted *entry = &fronted[signal];
     struct sigaction real = *wanted;
 
-    if (getpid() != owner || wanted->sa_handler == SIG_IGN || wanted->sa_sigaction == entry->handler)
+    if (wanted->sa_handler == SIG_IGN || wanted->sa_sigaction == entry->handler)
         return ht_real_sigaction(signal, wanted, former);
 
-    unsigned version = HT_ADD(entry->next, 1) % VERSIONS;
-    entry->versions[version] = *wanted;
+    unsigned version = (HT_ADD(entry->next, 1) - 1) % VERSIONS;
+    versions[version][signal] = *wanted;
     HT_STORE(entry->current, version);
     if (wanted->sa_handler == SIG_DFL) {
         sigfillset(&real.sa_mask);
@@ -91,6 +96,11 @@ static int install(int signal, const struct sigaction *wanted, struct sigaction 
     real.sa_sigaction = entry->handler;
     real.sa_flags = (int)((unsigned)real.sa_flags & ~SA_RESETHAND) | SA_SIGINFO | onstack_for(signal, wanted);
     return ht_real_sigaction(signal, &real, former);
+}
+
+static int install(int signal, const struct sigaction *wanted, struct sigaction *former)
+{
+    return (getpid() == owner ? install_as_owner : ht_real_sigaction)(signal, wanted, former);
 }
 
 static bool is_fronted(int signal)
@@ -114,7 +124,7 @@ void ht_disposition_front(int signal, ht_handler *handler)
 
     HT_STORE(fronted[signal].handler, handler);
     if (exchange(signal, NULL, &present) == 0)
-        install(signal, &present, NULL);
+        install_as_owner(signal, &present, NULL);
 }
 
 void ht_disposition_withdraw(int signal)
@@ -129,7 +139,7 @@ void ht_disposition_withdraw(int signal)
 void ht_dispositions_note_stack(size_t size)
 {
     for (size_t seen; size < (seen = HT_LOAD(smallest_stack));)
-        if (HT_CAS(smallest_stack, seen, size) && is_fronted(SIGSEGV))
+        if (HT_CAS(smallest_stack, seen, size) && is_fronted(SIGSEGV) && getpid() == owner)
             ht_disposition_front(SIGSEGV, fronted[SIGSEGV].handler);
 }
 
@@ -203,13 +213,13 @@ static sighandler_t set_simple(const char *name, sighandler_t (**real)(int, sigh
     return exchange(signal, &action, &former) == 0 ? former.sa_handler : SIG_ERR;
 }
 
-static sighandler_t (*real_signal)(int, sighandler_t), (*real_sysv_signal)(int, sighandler_t);
+static HT_EARLY sighandler_t (*real_signal)(int, sighandler_t), (*real_sysv_signal)(int, sighandler_t);
 
 void ht_dispositions_bind(void)
 {
     real_signal = ht_real_find("signal", NULL, NULL);
     real_sysv_signal = ht_real_find("sysv_signal", NULL, NULL);
-    ht_real_sigaction(SIGINT, NULL, NULL);
+    real_sigaction();
 }
 
 /* libc keeps this for its own signal function, where the shim cannot read it. */

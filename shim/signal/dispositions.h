@@ -15,7 +15,7 @@ int ht_real_sigaction(int signal, const struct sigaction *action, struct sigacti
 void ht_dispositions_bind(void);
 
 /* Constructor, and a forked child: this process owns the dispositions kept here. */
-void ht_dispositions_claim(void);
+void ht_dispositions_claim(int pid);
 
 /* Slow path. From now on `handler` gets `signal` first, unless the program ignores it. */
 void ht_disposition_front(int signal, ht_handler *handler);

@@ -40,8 +40,8 @@ static __thread int own_tid;
 
 static struct look *latest; /* any thread's `pending`, for the watchdog */
 static uint32_t logged;     /* only the first fault is */
-static uintptr_t abort_address;
-static bool installed;
+static HT_EARLY uintptr_t abort_address;
+static HT_EARLY bool installed;
 
 void ht_faults_forget(void)
 {

@@ -14,7 +14,6 @@
 
 static struct {
     bool from_files;
-    int fd; /* of `module`, or -1 */
     struct ht_module module;
     struct {
         uintptr_t address;
@@ -24,13 +23,14 @@ static struct {
     struct {
         uintptr_t start, size;
     } ranges[MAX_RANGES];
-} image = {.fd = -1};
+} image HT_LARGE;
+static int module_file = -1;
 
 static void close_file(void)
 {
-    if (image.fd >= 0)
-        close(image.fd);
-    image.fd = -1;
+    if (module_file >= 0)
+        close(module_file);
+    module_file = -1;
 }
 
 void ht_image_open(bool from_files)
@@ -60,10 +60,10 @@ void ht_image_prefault(void)
 /* Reads what the current module's file holds for a constant address. The end of a file may come short. */
 static bool read_file(uintptr_t address, void *out, size_t size)
 {
-    for (int i = 0; image.fd >= 0 && i < HT_MAX_SEGMENTS; i++) {
+    for (int i = 0; module_file >= 0 && i < HT_MAX_SEGMENTS; i++) {
         const struct ht_segment *segment = &image.module.segments[i];
         if (!segment->writable && address - segment->start < segment->size)
-            return pread(image.fd, out, size, (off_t)(segment->file_offset + address - segment->start)) > 0;
+            return pread(module_file, out, size, (off_t)(segment->file_offset + address - segment->start)) > 0;
     }
     return false;
 }
@@ -87,7 +87,7 @@ static bool select_module(uintptr_t address)
         return false;
     }
     if (image.from_files && image.module.path[0] == '/') {
-        image.fd = open(image.module.path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+        module_file = open(image.module.path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
         if (!file_matches())
             close_file();
     }

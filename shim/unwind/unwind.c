@@ -59,21 +59,23 @@ static bool is_last(const struct ht_module *module, const struct ht_segment *seg
  * the wrappers. The last segment's size leaves out its zeroed data, which costs no memory to read. */
 static void touch_module(uintptr_t address)
 {
-    extern const char __start_ht_bulk[] __attribute__((visibility("hidden")));
-    uintptr_t needless[2] = {(uintptr_t)__start_ht_bulk};
+    extern const char __start_ht_bulk[] __attribute__((visibility("hidden"))),
+        __stop_ht_bulk[] __attribute__((visibility("hidden")));
     struct ht_module module;
 
     if (!ht_module_find(address, &module))
         return;
-    needless[1] = module.unwind_index;
     for (const struct ht_segment *segment = module.segments; segment < module.segments + HT_MAX_SEGMENTS;
          segment++) {
-        uintptr_t end =
-            segment->writable && is_last(&module, segment) ? module.end : segment->start + segment->size;
-        for (int i = 0; i < 2; i++)
-            if (needless[i] > segment->start && needless[i] < end)
-                end = needless[i];
-        touch_pages(segment->start, end);
+        uintptr_t start = segment->start;
+        uintptr_t end = segment->writable && is_last(&module, segment) ? module.end : start + segment->size;
+        if (module.unwind_index > start && module.unwind_index < end)
+            end = module.unwind_index;
+        if ((uintptr_t)__start_ht_bulk > start && (uintptr_t)__start_ht_bulk < end) {
+            touch_pages(start, (uintptr_t)__start_ht_bulk);
+            start = (uintptr_t)__stop_ht_bulk; /* constants may follow it */
+        }
+        touch_pages(start, end);
     }
 }
 
