@@ -26,7 +26,8 @@ union turn {
     struct {
         uint32_t mark;
         uint16_t place;
-        uint8_t gate, level;
+        uint8_t edition;
+        uint8_t gate : 2, level : 6;
     };
     uint64_t word;
 };
@@ -57,7 +58,7 @@ void ht_gate_abandon(const struct ht_slot *slot, unsigned level)
 
     if (turn.word && turn.level >= level && HT_CAS(place->word, turn.word, 0)) {
         int saved = errno;
-        ht_semaphore_give(&ht_semaphores[turn.gate], (struct ht_turn){turn.mark, turn.place});
+        ht_semaphore_give(&ht_semaphores[turn.gate], (struct ht_turn){turn.mark, turn.place, turn.edition});
         errno = saved;
     }
 }
@@ -128,20 +129,19 @@ void ht_gates_watch(int64_t now)
 
 /* Returns false to go ahead without a turn. The watchdog times the holder, because a waiter that woke to do
  * so would lose its place in the kernel's queue. */
-static bool queue(enum ht_gate gate, struct ht_turn *turn)
+static bool queue(enum ht_gate gate, int64_t since_ms, struct ht_turn *turn)
 {
     const struct ht_semaphore *semaphore = &ht_semaphores[gate];
     int64_t spell = ht_gate_patience_ms() + UNAIDED_MS;
     uint64_t digest = 0;
 
-    for (int renewals = 0; ht_segment_open();) {
-        enum ht_take result = ht_semaphore_take(semaphore, spell, turn);
+    /* No table: this is a child, forked by a signal handler during the wait. */
+    for (int renewals = 0; renewals <= MAX_RENEWALS && ht_node && ht_segment_open();) {
+        enum ht_take result = ht_semaphore_take(semaphore, spell, since_ms + spell / 4, turn);
         if (result == HT_TAKE_DONE)
             return true;
         if (result == HT_TAKE_LOST) {
-            if (renewals++ == MAX_RENEWALS)
-                break;
-            ht_segment_renew();
+            renewals += ht_segment_renew();
             continue;
         }
         struct ht_semaphore_view view = ht_semaphore_look(semaphore);
@@ -159,8 +159,9 @@ static bool queue_and_count(struct ht_slot *slot, enum ht_gate gate, struct ht_t
 
     HT_STORE(slot->queued, 1);
     HT_ADD(waiting[gate], 1);
-    bool taken = queue(gate, turn);
-    HT_ADD(waiting[gate], -1U);
+    bool taken = queue(gate, start / 1000, turn);
+    if (ht_node)
+        HT_ADD(waiting[gate], -1U);
     HT_STORE(slot->queued, 0);
 
     uint64_t waited = (uint64_t)(ht_now_us() - start);
@@ -181,7 +182,7 @@ bool ht_gate_enter(struct ht_scope scope, enum ht_gate gate)
     bool taken = ht_segment_open() &&
                  (ht_semaphore_try(&ht_semaphores[gate], &turn) || queue_and_count(scope.slot, gate, &turn));
     if (taken) {
-        union turn held = {{turn.mark, turn.place, (uint8_t)gate, (uint8_t)scope.level}};
+        union turn held = {{turn.mark, turn.place, turn.edition, gate, scope.level}};
         HT_STORE(turn_of(scope.slot)->word, held.word);
         HT_ADD(ht_process->gates[gate].taken, 1);
     }

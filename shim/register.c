@@ -59,6 +59,8 @@ static void end_turn(void)
 
 static void enter_driver(struct ht_registration *pin)
 {
+    if (!ht_node) /* a child, forked while it waited */
+        return;
     pin->ticket = HT_LOAD(ht_node->ticket);
     if (!current.in_driver)
         HT_ADD(ht_process->registering, 1);
@@ -160,7 +162,7 @@ static void prepare_retry(struct ht_registration *pin)
     take_turn(pin->scope);
     int64_t until = ht_now_ms() + patience;
     ht_sleep_ms(least(least(pause, LONGEST_BACK_OFF_MS), patience));
-    while (find_rivals(UINT64_MAX).count && ht_now_ms() < until)
+    while (ht_node && find_rivals(UINT64_MAX).count && ht_now_ms() < until)
         ht_sleep_ms(1);
     enter_driver(pin);
 }

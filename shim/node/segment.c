@@ -31,10 +31,10 @@ struct ht_semaphore ht_semaphores[HT_GATE_COUNT];
 static uint64_t *words; /* never unmapped, and each later segment takes the same address */
 static enum { CLOSED, OPENING, OPEN, OFF } phase;
 static struct {
-    int id;
+    int id, retired; /* the second is 1 + the last id that the watchdog found removed */
     uint32_t tid;
     uint64_t *seat;
-    bool impatient;
+    bool impatient, closed;
 } own;
 
 /* The list that the kernel walks when the watchdog ends. links[i] stands for words[i], so that no pointer
@@ -78,12 +78,15 @@ static void take_seat(void)
 {
     uint64_t name = (uint64_t)(uint32_t)ht_pid_namespace() << 32 | ht_semaphores->tid;
 
-    own.seat = NULL;
-    for (uint64_t *seat = seats(); seat < seats() + SEATS && !own.seat; seat++) {
-        uint64_t word = HT_LOAD(*seat);
-        if (!(word & FUTEX_TID_MASK) && HT_CAS(*seat, word, name))
-            own.seat = seat;
+    for (own.seat = seats(); own.seat < seats() + SEATS; own.seat++) {
+        uint64_t word = HT_LOAD(*own.seat);
+        if (word & FUTEX_TID_MASK)
+            continue;
+        entrust_to_kernel(); /* first, or a kill in between would keep the seat taken for ever */
+        if (HT_CAS(*own.seat, word, name))
+            return;
     }
+    own.seat = NULL;
     entrust_to_kernel();
 }
 
@@ -157,18 +160,22 @@ static int find(void)
 
 static bool attach(int id)
 {
-    void *address = shmat(id, words, words ? SHM_REMAP : 0);
-    uint32_t tid = HT_LOAD(own.tid);
+    for (int gate = 0; gate < HT_GATE_COUNT; gate++)
+        HT_ADD(ht_semaphores[gate].edition, 1);
 
+    void *address = shmat(id, words, words ? SHM_REMAP : 0);
     if ((intptr_t)address == -1)
         return false;
     HT_STORE(own.id, id);
     words = address;
     ht_prefault(words, segment_size());
-    for (int gate = 0; gate < HT_GATE_COUNT; gate++)
-        ht_semaphores[gate] = (struct ht_semaphore){
-            (struct ht_semaphore_memory *)(words + SEMAPHORE_AT(gate, ht_settings.slots)),
-            (unsigned)ht_settings.slots, (uint32_t)ht_identity.pid, tid ? tid : (uint32_t)ht_identity.pid};
+    for (int gate = 0; gate < HT_GATE_COUNT; gate++) {
+        struct ht_semaphore *semaphore = &ht_semaphores[gate];
+        semaphore->memory = (struct ht_semaphore_memory *)(words + SEMAPHORE_AT(gate, ht_settings.slots));
+        semaphore->slots = (unsigned)ht_settings.slots;
+        semaphore->pid = (uint32_t)ht_identity.pid;
+        semaphore->tid = HT_LOAD(own.tid) ? own.tid : semaphore->pid;
+    }
     return true;
 }
 
@@ -196,58 +203,83 @@ static bool join(void)
     return false;
 }
 
-static void finish_opening(bool joined)
+/* Only the thread that set OPENING may attach or retire, so that neither can befall the wrong segment. */
+static void finish_opening(bool usable)
 {
-    if (!joined)
-        ht_warn("semaphore", "cannot use the semaphore: %s; calls are not serialized", ht_errno_name(errno));
-    HT_CAS(phase, OPENING, joined ? OPEN : OFF);
+    HT_STORE(phase, usable ? OPEN : OFF);
     ht_futex_wake((uint32_t *)&phase);
+}
+
+static bool join_or_warn(void)
+{
+    if (HT_LOAD(own.closed))
+        return false;
+    if (join())
+        return true;
+    ht_warn("semaphore", "cannot use the semaphore: %s; calls are not serialized", ht_errno_name(errno));
+    return false;
 }
 
 bool ht_segment_open(void)
 {
-    if (HT_LOAD(phase) == CLOSED && HT_CAS(phase, CLOSED, OPENING))
-        finish_opening(join());
+    uint32_t now = HT_LOAD(phase);
+
+    if (now == OPEN)
+        return true;
+    if (now == CLOSED && HT_CAS(phase, CLOSED, OPENING))
+        finish_opening(join_or_warn());
     /* Only once in vain: the opener may be this very thread, under a signal handler. */
-    if (HT_LOAD(phase) == OPENING && !HT_LOAD(own.impatient))
-        HT_STORE(own.impatient, !ht_await((uint32_t *)&phase, OPEN, OPENING_MS));
-    return HT_LOAD(phase) == OPEN;
+    while ((now = HT_LOAD(phase)) == OPENING && !HT_LOAD(own.impatient))
+        if (!ht_await((uint32_t *)&phase, OPEN, OPENING_MS))
+            HT_STORE(own.impatient, true);
+    return now == OPEN;
 }
 
-void ht_segment_renew(void)
+bool ht_segment_renew(void)
 {
-    if (!HT_CAS(phase, OPEN, OPENING))
-        return;
+    if (!is_lost() || !HT_CAS(phase, OPEN, OPENING))
+        return false;
     bool lost = is_lost();
     if (lost)
         retire();
-    finish_opening(!lost || join());
+    finish_opening(!lost || join_or_warn());
+    return lost;
 }
 
 void ht_segment_check(void)
 {
     struct shmid_ds status;
+    int id = HT_LOAD(own.id);
 
-    if (HT_LOAD(phase) == OPEN && !is_lost() && shmctl(HT_LOAD(own.id), IPC_STAT, &status) == 0 &&
-        status.shm_perm.mode & SHM_DEST)
+    if (HT_LOAD(phase) != OPEN || id + 1 == own.retired || shmctl(id, IPC_STAT, &status) != 0 ||
+        !(status.shm_perm.mode & SHM_DEST) || !HT_CAS(phase, OPEN, OPENING))
+        return;
+    if (HT_LOAD(own.id) == id)
         retire();
+    own.retired = id + 1;
+    finish_opening(true);
 }
 
+/* Other threads go on taking turns until the process is gone. */
 void ht_segment_close(void)
 {
-    if (HT_SWAP(phase, OFF) != OPEN)
+    HT_STORE(own.closed, true);
+    if (!HT_CAS(phase, OPEN, OPENING))
         return;
     leave_seat();
-    if (!is_deserted() || !HT_CAS(words[0], IN_USE, CLOSING))
-        return;
-    if (is_deserted())
-        retire();
-    else
-        HT_CAS(words[0], CLOSING, IN_USE);
+    if (is_deserted() && HT_CAS(words[0], IN_USE, CLOSING)) {
+        if (is_deserted())
+            retire();
+        else
+            HT_CAS(words[0], CLOSING, IN_USE);
+    }
+    finish_opening(true);
 }
 
 void ht_segment_forget(void)
 {
     phase = CLOSED;
     own = (__typeof__(own)){0};
+    for (int gate = 0; gate < HT_GATE_COUNT; gate++)
+        ht_semaphores[gate].tid = 0;
 }

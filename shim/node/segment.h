@@ -15,8 +15,8 @@ void ht_segment_prepare(void);
 /* Slow path. Joins or makes the segment, unless that is done. If it cannot, warns once and returns false. */
 bool ht_segment_open(void);
 
-/* Slow path. Moves to a new segment if a semaphore of this one is lost. */
-void ht_segment_renew(void);
+/* Slow path. Moves to a new segment if a semaphore of this one is lost. Returns true if it did the work. */
+bool ht_segment_renew(void);
 
 /* Watchdog thread. Shuts the semaphores if their segment was removed, since newcomers would not find it. */
 void ht_segment_check(void);
@@ -24,7 +24,7 @@ void ht_segment_check(void);
 /* Any context. Says whether a holder's ids mean the same to this process. */
 bool ht_segment_knows(const struct ht_semaphore_view *view);
 
-/* Any context. Stops using the segment, and removes it if nobody else does. */
+/* Any context. Gives up its seat in the segment, and removes it if nobody else has one. */
 void ht_segment_close(void);
 
 /* In a forked child. */

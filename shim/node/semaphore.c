@@ -16,6 +16,7 @@
 
 /* While the queue is CROWDED, newcomers join it at the back and each release calls the first in it. */
 enum { EMPTY, CROWDED, SHUT };
+enum { ORDINARY = 1, URGENT = 2 }; /* futex bits */
 
 static uint64_t word_of(uint32_t mark, uint32_t tid)
 {
@@ -46,7 +47,7 @@ static bool claim(const struct ht_semaphore *semaphore, struct ht_turn *turn)
         for (uint64_t word; is_vacant(word = HT_LOAD(semaphore->memory->places[i]));) {
             uint32_t mark = semaphore->pid << COUNT_BITS | ((mark_in(word) + 1) & COUNT_MASK);
             if (HT_CAS(semaphore->memory->places[i], word, word_of(mark, semaphore->tid))) {
-                *turn = (struct ht_turn){mark, (uint16_t)i};
+                *turn = (struct ht_turn){mark, (uint16_t)i, (uint8_t)HT_LOAD(semaphore->edition)};
                 return true;
             }
         }
@@ -54,22 +55,38 @@ static bool claim(const struct ht_semaphore *semaphore, struct ht_turn *turn)
     return false;
 }
 
+static bool wake_one(struct ht_semaphore_memory *memory, unsigned bits)
+{
+    return syscall(SYS_futex, &memory->bell, FUTEX_WAKE_BITSET, 1, NULL, NULL, bits) > 0;
+}
+
 static void call_next(struct ht_semaphore_memory *memory)
 {
     if (HT_LOAD(memory->queue) != CROWDED)
         return;
     HT_ADD(memory->bell, 1);
+    if (HT_LOAD(memory->has_urgent)) {
+        if (wake_one(memory, URGENT))
+            return;
+        HT_STORE(memory->has_urgent, 0);
+    }
     /* The second ring is for one that saw the crowd and fell asleep after the first. */
-    if (syscall(SYS_futex, &memory->bell, FUTEX_WAKE, 1, NULL, NULL, 0) <= 0 &&
-        HT_CAS(memory->queue, CROWDED, EMPTY))
+    if (!wake_one(memory, ORDINARY | URGENT) && HT_CAS(memory->queue, CROWDED, EMPTY))
         ht_futex_ring(&memory->bell);
 }
 
 /* Returns false if the time ran out. */
-static bool await_call(struct ht_semaphore_memory *memory, uint32_t bell, int64_t milliseconds)
+static bool await_call(struct ht_semaphore_memory *memory, uint32_t bell, int64_t milliseconds,
+                       int64_t urgent_at_ms)
 {
-    struct timespec limit = {milliseconds / 1000, milliseconds % 1000 * 1000000};
-    return syscall(SYS_futex, &memory->bell, FUTEX_WAIT, bell, &limit, NULL, 0) == 0 || errno != ETIMEDOUT;
+    int64_t now = ht_now_ms(), until = now + milliseconds;
+    struct timespec limit = {until / 1000, until % 1000 * 1000000};
+    unsigned bits = now >= urgent_at_ms ? URGENT : ORDINARY;
+
+    if (bits == URGENT)
+        HT_STORE(memory->has_urgent, 1);
+    return syscall(SYS_futex, &memory->bell, FUTEX_WAIT_BITSET, bell, &limit, NULL, bits) == 0 ||
+           errno != ETIMEDOUT;
 }
 
 bool ht_semaphore_try(const struct ht_semaphore *semaphore, struct ht_turn *turn)
@@ -78,7 +95,7 @@ bool ht_semaphore_try(const struct ht_semaphore *semaphore, struct ht_turn *turn
 }
 
 enum ht_take ht_semaphore_take(const struct ht_semaphore *semaphore, int64_t milliseconds,
-                               struct ht_turn *turn)
+                               int64_t urgent_at_ms, struct ht_turn *turn)
 {
     struct ht_semaphore_memory *memory = semaphore->memory;
 
@@ -86,13 +103,13 @@ enum ht_take ht_semaphore_take(const struct ht_semaphore *semaphore, int64_t mil
         uint32_t bell = HT_LOAD(memory->bell);
 
         entitled |= HT_CAS(memory->queue, EMPTY, CROWDED);
-        if (ht_semaphore_is_lost(semaphore))
+        if (ht_semaphore_is_lost(semaphore) || !HT_LOAD(semaphore->tid))
             return HT_TAKE_LOST;
         if (entitled && claim(semaphore, turn))
             break;
         if (has_vacancy(semaphore))
-            await_call(memory, bell, COURTESY_MS);
-        else if (!await_call(memory, bell, milliseconds))
+            await_call(memory, bell, COURTESY_MS, urgent_at_ms);
+        else if (!await_call(memory, bell, milliseconds, urgent_at_ms))
             return HT_TAKE_BUSY;
     }
     if (has_vacancy(semaphore))
@@ -111,7 +128,8 @@ static bool vacate(const struct ht_semaphore *semaphore, unsigned place, uint64_
 
 void ht_semaphore_give(const struct ht_semaphore *semaphore, struct ht_turn turn)
 {
-    vacate(semaphore, turn.place, word_of(turn.mark, semaphore->tid));
+    if (turn.edition == (uint8_t)HT_LOAD(semaphore->edition))
+        vacate(semaphore, turn.place, word_of(turn.mark, semaphore->tid));
 }
 
 void ht_semaphore_tend(const struct ht_semaphore *semaphore)

@@ -12,7 +12,8 @@
 
 /* All zeros is a free semaphore. */
 struct ht_semaphore_memory {
-    uint32_t bell, queue;
+    uint32_t bell;
+    uint16_t queue, has_urgent;
     uint64_t places[];
 };
 
@@ -20,12 +21,14 @@ struct ht_semaphore_memory {
 struct ht_semaphore {
     struct ht_semaphore_memory *memory;
     unsigned slots;
-    uint32_t pid, tid; /* the thread is one that lives as long as the process */
+    uint32_t pid, tid; /* the thread is one that lives as long as the process; 0 means no access */
+    uint32_t edition;  /* changes when `memory` is replaced, which voids the turns taken in it */
 };
 
 struct ht_turn {
     uint32_t mark; /* never 0 */
     uint16_t place;
+    uint8_t edition;
 };
 
 /* Takes a turn if there is one and nobody queues for it. */
@@ -37,9 +40,10 @@ enum ht_take {
     HT_TAKE_LOST, /* it is shut, or damaged */
 };
 
-/* Queues for a turn. */
+/* Queues for a turn. Whatever wakes a waiter sends it to the back, so once the monotonic time `urgent_at_ms`
+ * has passed, it asks to be called first. */
 enum ht_take ht_semaphore_take(const struct ht_semaphore *semaphore, int64_t milliseconds,
-                               struct ht_turn *turn);
+                               int64_t urgent_at_ms, struct ht_turn *turn);
 
 /* Any thread of the process that took the turn. */
 void ht_semaphore_give(const struct ht_semaphore *semaphore, struct ht_turn turn);

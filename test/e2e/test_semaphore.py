@@ -9,6 +9,8 @@ import pytest
 from harness import LIBRARY, build_library, wait_for
 from puppets import QUICK_ABORT, Island, as_rank, puppet
 
+PATIENT = {"timeout": "off", "lock_wait": "1h"}  # a lost turn then hangs the test
+
 
 @pytest.fixture
 def node(job):
@@ -64,7 +66,7 @@ def test_a_stuck_holder_is_named_and_left_behind_and_the_rest_still_take_turns(j
     (overdue,) = job.records("overdue")
     assert (overdue["holder_pid"], overdue["holder_rank"], overdue["holder_program"]) == (holder.pid, 3, "turns")
 
-    later = node.start(turns, "crowd", 30, 5000, "quiet", timeout="off", lock_wait="1h").wait_for_output("started")
+    later = node.start(turns, "crowd", 30, 5000, "quiet", **PATIENT).wait_for_output("started")
     time.sleep(0.3)
     (job.directory / "release").touch()
     assert most_at_once(later.wait()) == 1
@@ -98,7 +100,7 @@ def test_a_long_queue_that_moves_is_neither_overdue_nor_a_stall(job, node, turns
 @pytest.mark.parametrize("how", ["cancel", "longjmp"])
 def test_a_thread_that_leaves_without_returning_gives_its_turn_back(job, node, turns, how):
     node.start(turns, "abandons", how).wait_for_output("left")
-    assert node.run(turns, "passes", timeout="off", lock_wait="1h", limit=20).stdout == "inside\n"
+    assert node.run(turns, "passes", limit=20, **PATIENT).stdout == "inside\n"
 
 
 def test_it_is_made_again_when_removed_in_mid_job(job, node, turns):
@@ -108,6 +110,30 @@ def test_it_is_made_again_when_removed_in_mid_job(job, node, turns):
     wait_for(node.semaphores, "a new segment")
     assert most_at_once(process.wait()) <= 2  # only the holder at that moment can be joined
     assert process.stderr == "" and node.leftovers() == []
+
+
+def test_threads_that_wait_through_its_removals_still_take_turns_with_a_newcomer(job, node):
+    one_core = ("taskset", "-c", min(os.sched_getaffinity(0)))  # so that a woken thread runs before its waker
+    process = node.start(*one_core, puppet("turns_upset.c"), "threads_then_newcomer")
+    for _ in range(6):
+        ((_, found, _),) = wait_for(node.semaphores, "a segment")
+        node.run("ipcrm", "-m", found, shim=False)
+    wait_for(node.semaphores, "a segment")
+    (job.directory / "go").touch()
+    assert process.wait().stdout == "overlaps 0\n"
+
+
+def test_signals_do_not_keep_a_waiter_at_the_back_of_the_queue(node):
+    """It is called first after about a second, in which the others get some twenty turns."""
+    *waits, overlaps = node.run(puppet("turns_upset.c"), "interrupted", lock_wait="1s").stdout.splitlines()
+    assert max(int(line.split()[-1]) for line in waits) < 45 and overlaps == "overlaps 0"
+
+
+def test_a_child_forked_in_the_queue_goes_on_and_takes_no_turn_of_its_parent(job, node, turns):
+    node.start(turns, "holds").wait_for_output("holding")
+    process = node.start(puppet("turns_upset.c"), "forks_while_waiting", **PATIENT).wait_for_output("forked")
+    (job.directory / "release").touch()
+    assert process.wait(20).stdout == "forked\nchild 0\n"
 
 
 def test_a_storm_of_kills_and_stops_leaves_no_unlogged_overlap_and_no_debris(job, node, turns):
@@ -124,8 +150,7 @@ def test_a_storm_of_kills_and_stops_leaves_no_unlogged_overlap_and_no_debris(job
     job.report()
 
     assert len(node.semaphores()) == 1
-    patient = {"timeout": "off", "lock_wait": "1h"}  # a lost slot would hang it
-    assert most_at_once(node.run(turns, "crowd", 5, 1000, "quiet", **patient)) == 1
+    assert most_at_once(node.run(turns, "crowd", 5, 1000, "quiet", **PATIENT)) == 1
     assert node.leftovers() == []
 
 

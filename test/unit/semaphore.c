@@ -7,6 +7,7 @@
 #include <linux/futex.h>
 #include <pthread.h>
 #include <sched.h>
+#include <string.h>
 
 #define THREADS 6
 #define TURNS 3000
@@ -17,7 +18,7 @@ static unsigned slots = 1, inside, most, failed;
 
 static struct ht_semaphore as_process(uint32_t pid)
 {
-    return (struct ht_semaphore){(struct ht_semaphore_memory *)memory, slots, pid, pid + 1};
+    return (struct ht_semaphore){(struct ht_semaphore_memory *)memory, slots, pid, pid + 1, 0};
 }
 
 static void *take_turns(void *pid)
@@ -26,7 +27,8 @@ static void *take_turns(void *pid)
     struct ht_turn turn;
 
     for (int i = 0; i < TURNS; i++) {
-        if (!ht_semaphore_try(&own, &turn) && ht_semaphore_take(&own, NEVER_MS, &turn) != HT_TAKE_DONE)
+        if (!ht_semaphore_try(&own, &turn) &&
+            ht_semaphore_take(&own, NEVER_MS, INT64_MAX, &turn) != HT_TAKE_DONE)
             HT_ADD(failed, 1);
         for (unsigned now = HT_ADD(inside, 1), seen; (seen = HT_LOAD(most)) < now;)
             (void)HT_CAS(most, seen, now);
@@ -62,7 +64,7 @@ START_TEST(only_the_holder_that_was_seen_is_left_behind_and_its_late_release_doe
 
     ck_assert(ht_semaphore_try(&holder, &held));
     ck_assert_uint_eq(ht_semaphore_look(&waiter).tid, 0);
-    ck_assert_int_eq(ht_semaphore_take(&waiter, 1, &taken), HT_TAKE_BUSY);
+    ck_assert_int_eq(ht_semaphore_take(&waiter, 1, INT64_MAX, &taken), HT_TAKE_BUSY);
     struct ht_semaphore_view stale = ht_semaphore_look(&waiter);
     ck_assert(stale.pid == 10 && stale.tid == 11);
 
@@ -77,12 +79,26 @@ START_TEST(only_the_holder_that_was_seen_is_left_behind_and_its_late_release_doe
 }
 END_TEST
 
+START_TEST(a_turn_in_memory_that_was_replaced_does_not_end_its_twin)
+{
+    struct ht_semaphore own = as_process(10);
+    struct ht_turn old, twin;
+
+    ck_assert(ht_semaphore_try(&own, &old));
+    memset(memory, 0, sizeof memory);
+    own.edition++;
+    ck_assert(ht_semaphore_try(&own, &twin) && twin.mark == old.mark);
+    ht_semaphore_give(&own, old);
+    ck_assert(!ht_semaphore_try(&own, &old));
+}
+END_TEST
+
 static void *wait_in_line(void *result)
 {
     struct ht_semaphore own = as_process(20);
     struct ht_turn turn;
 
-    *(enum ht_take *)result = ht_semaphore_take(&own, NEVER_MS, &turn);
+    *(enum ht_take *)result = ht_semaphore_take(&own, NEVER_MS, INT64_MAX, &turn);
     return NULL;
 }
 
@@ -131,4 +147,5 @@ END_TEST
 
 UNIT_MAIN(a_crowd_never_exceeds_the_slots_and_nobody_sleeps_through_a_call,
           only_the_holder_that_was_seen_is_left_behind_and_its_late_release_does_nothing,
-          a_dead_holders_place_goes_to_the_queue, shutting_sends_the_queue_away)
+          a_turn_in_memory_that_was_replaced_does_not_end_its_twin, a_dead_holders_place_goes_to_the_queue,
+          shutting_sends_the_queue_away)
