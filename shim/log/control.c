@@ -11,6 +11,7 @@
 #include <string.h>
 
 #define LINE_MAX_BYTES 96
+#define CALM_TIMEOUT_MS 30000
 
 static uint32_t to_announce;
 static uint64_t seen_busy;
@@ -20,6 +21,15 @@ int64_t ht_control_interval(void)
 {
     int64_t quarter = ht_shortest_timeout(&ht_settings) / 4;
     return quarter == 0 || quarter > 1000 ? 1000 : quarter < 50 ? 50 : quarter;
+}
+
+/* ht_control_lag has room for one such pause. */
+int64_t ht_control_pause(void)
+{
+    int64_t timeout = ht_shortest_timeout(&ht_settings);
+    bool calm = !HT_LOAD(ht_node->seen_request) && (timeout == 0 || timeout >= CALM_TIMEOUT_MS);
+
+    return ht_control_interval() * (calm ? 2 : 1);
 }
 
 /* A busy host writes no more often than this. */

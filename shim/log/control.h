@@ -4,8 +4,11 @@
 
 #include "common/table.h"
 
-/* Any context. Returns how often the files are read. */
+/* Any context. Returns how often the files are read once there has been a request. */
 int64_t ht_control_interval(void);
+
+/* Any context. Returns the time until they are read again, which is longer in a job that has had none. */
+int64_t ht_control_pause(void);
 
 /* Any context. Returns how late, at most, news of another host's work arrives. */
 int64_t ht_control_lag(void);

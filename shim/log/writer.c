@@ -83,15 +83,13 @@ void ht_writer_pass(void)
 static int64_t do_chores(void)
 {
     static int64_t due;
-    int64_t interval =
-        ht_control_interval() < ht_settings.heartbeat ? ht_control_interval() : ht_settings.heartbeat;
     int64_t now = ht_now_ms();
 
     if (!ht_is_leader() || HT_LOAD(ht_process->status) != HT_STATUS_RUNNING)
         return IDLE_MS;
     if (now >= due) {
-        due = now + interval;
         ht_control_poll();
+        due = now + (ht_control_pause() < ht_settings.heartbeat ? ht_control_pause() : ht_settings.heartbeat);
         ht_state_update();
     }
     return due - now;
