@@ -141,7 +141,8 @@ void ht_json_process(struct ht_text *json, const struct ht_process *process)
     describe(json, process, status_of(process));
 }
 
-static void log_neighbour(const struct ht_process *process, const char *status, const char *round)
+static void log_neighbour(const struct ht_process *process, const char *status, const char *round,
+                          bool ending)
 {
     char buffer[8192];
     struct ht_text json = HT_TEXT(buffer);
@@ -156,7 +157,7 @@ static void log_neighbour(const struct ht_process *process, const char *status, 
         long kills = ht_node->oom_kills ? oom_kills() + 1 - ht_node->oom_kills : 0;
         if (kills > 0)
             ht_json_int(&json, "oom_kills", kills);
-        if (HT_LOAD(ht_node->ending) || HT_LOAD(ht_node->verdict))
+        if (ending)
             ht_json_bool(&json, "ending", true);
     }
     ht_log_event(&json);
@@ -164,9 +165,12 @@ static void log_neighbour(const struct ht_process *process, const char *status, 
 
 static void check_death(struct ht_process *process)
 {
-    if (process != ht_process && is_running(process) && ht_life_of(process) == HT_LIFE_GONE &&
-        HT_CAS(process->status, HT_STATUS_RUNNING, HT_STATUS_DEAD))
-        log_neighbour(process, "dead", NULL);
+    if (process == ht_process || !is_running(process) || ht_life_of(process) != HT_LIFE_GONE)
+        return;
+    /* Read first: once the death is claimed, a rank that the launcher signals for it may mark the end. */
+    bool ending = HT_LOAD(ht_node->ending) || HT_LOAD(ht_node->verdict);
+    if (HT_CAS(process->status, HT_STATUS_RUNNING, HT_STATUS_DEAD))
+        log_neighbour(process, "dead", NULL, ending);
 }
 
 void ht_neighbours_find_dead(void)
@@ -183,9 +187,9 @@ void ht_neighbours_log_absent(const char *round)
         if (process == ht_process || !is_running(process))
             continue;
         if (ht_life_of(process) == HT_LIFE_STOPPED)
-            log_neighbour(process, "stopped", round);
+            log_neighbour(process, "stopped", round, false);
         else if (pulses[i].still_ms >= SILENT_MS)
-            log_neighbour(process, "silent", round);
+            log_neighbour(process, "silent", round, false);
     }
 }
 
