@@ -21,17 +21,17 @@
 #include <unistd.h>
 
 #define STACK_BYTES ((size_t)512 * 1024)
-#define PREFAULTED_BYTES (48 * 1024)
 #define READY_MS 2000
 
 static struct own_thread {
     const char *name;
     void (*prepare)(void), (*run)(void), (*stop)(void);
+    size_t deepest_kib; /* of its stack, made present at its start */
     pthread_t handle;
     int tid;
 } own[] = {
-    {.name = "hangtrap-log", .prepare = ht_writer_prepare, .run = ht_writer_run, .stop = ht_writer_stop},
-    {.name = "hangtrap", .prepare = ht_watchdog_prepare, .run = ht_watchdog_run, .stop = ht_watchdog_stop},
+    {"hangtrap-log", ht_writer_prepare, ht_writer_run, ht_writer_stop, .deepest_kib = 32},
+    {"hangtrap", ht_watchdog_prepare, ht_watchdog_run, ht_watchdog_stop, .deepest_kib = 48},
 };
 static uint32_t ready;
 
@@ -54,9 +54,9 @@ int ht_writer_tid(void)
     return own[0].tid;
 }
 
-static __attribute__((noinline)) void prefault_stack(void)
+static __attribute__((noinline)) void prefault_stack(size_t kib)
 {
-    char area[PREFAULTED_BYTES];
+    char area[kib * 1024];
     ht_prefault(area, sizeof area);
 }
 
@@ -70,7 +70,7 @@ static void *run_own(void *argument)
     ht_queue_adopt(NULL);
     if (ht_console_isolate())
         ht_peek_prepare();
-    prefault_stack();
+    prefault_stack(thread->deepest_kib);
     thread->prepare();
     ht_futex_ring(&ready);
     thread->run();

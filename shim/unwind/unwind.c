@@ -10,6 +10,8 @@
 #include <execinfo.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #define SCAN_BYTES ((uintptr_t)256 * 1024) /* the largest frame that a scan gets past */
 #define MAX_CANDIDATES 8                   /* return addresses that it chooses among */
@@ -50,6 +52,13 @@ static void touch_pages(uintptr_t start, uintptr_t end)
         (void)*(const volatile char *)at;
 }
 
+static void drop_pages(uintptr_t start, uintptr_t end)
+{
+    uintptr_t size = (uintptr_t)getpagesize(), first = (start + size - 1) & -size, last = end & -size;
+    if (first < last)
+        madvise((void *)first, last - first, MADV_DONTNEED);
+}
+
 static bool is_last(const struct ht_module *module, const struct ht_segment *segment)
 {
     return segment + 1 == module->segments + HT_MAX_SEGMENTS || !segment[1].start;
@@ -69,13 +78,15 @@ static void touch_module(uintptr_t address)
          segment++) {
         uintptr_t start = segment->start;
         uintptr_t end = segment->writable && is_last(&module, segment) ? module.end : start + segment->size;
-        if (module.unwind_index > start && module.unwind_index < end)
-            end = module.unwind_index;
+        uintptr_t tables =
+            module.unwind_index > start && module.unwind_index < end ? module.unwind_index : end;
         if ((uintptr_t)__start_ht_bulk > start && (uintptr_t)__start_ht_bulk < end) {
             touch_pages(start, (uintptr_t)__start_ht_bulk);
             start = (uintptr_t)__stop_ht_bulk; /* constants may follow it */
         }
-        touch_pages(start, end);
+        touch_pages(start, tables);
+        if (!segment->writable)
+            drop_pages(tables, end); /* the kernel maps the neighbours of each page that is touched */
     }
 }
 
