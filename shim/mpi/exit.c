@@ -5,8 +5,6 @@
 #include "shim/system.h"
 #include "shim/threads.h"
 #include "shim/unwind/capture.h"
-#include "shim/unwind/image.h"
-#include "shim/watch/calls.h"
 #include "shim/watch/snapshot.h"
 #include "shim/watch/watchdog.h"
 
@@ -17,24 +15,12 @@ void ht_mpi_exit_expect(bool early)
     HT_STORE(early_for, early ? ht_identity.pid : 0);
 }
 
-static void log_exit(void *argument)
+static void log_exit(void *where)
 {
-    const struct ht_interruption *where = argument;
-    const struct ht_watch *watch = ht_watch_of(where->tid);
     struct ht_text json = ht_long_record();
-    struct ht_stack stack;
-
-    ht_image_open(false);
-    ht_interruption_unwind(where, watch ? watch->slot : NULL, &stack);
-    ht_image_close();
 
     ht_log_begin(&json, "mpi_exit");
-    ht_json_int(&json, "tid", where->tid);
-    ht_json_stack(&json, "stack", &stack);
-    if (watch) {
-        ht_json_open_calls(&json, watch);
-        ht_json_recent_calls(&json, watch);
-    }
+    ht_json_interrupted(&json, where);
     ht_log_event(&json);
 }
 

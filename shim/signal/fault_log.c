@@ -12,9 +12,8 @@
 #include "shim/signal/dispositions.h"
 #include "shim/slot.h"
 #include "shim/system.h"
-#include "shim/unwind/image.h"
 #include "shim/unwind/unwind.h"
-#include "shim/watch/calls.h"
+#include "shim/watch/sampler.h"
 #include "shim/watch/snapshot.h"
 #include "shim/watch/watchdog.h"
 
@@ -49,30 +48,19 @@ static void announce(const struct ht_fault *fault, const struct ht_watch *watch)
 void ht_fault_log(void *argument)
 {
     const struct ht_fault *fault = argument;
-    const struct ht_watch *watch = ht_watch_of(fault->where.tid);
     struct ht_text json = ht_long_record();
-    struct ht_stack stack;
-
-    ht_image_open(false);
-    ht_interruption_unwind(&fault->where, watch ? watch->slot : NULL, &stack);
-    ht_image_close();
 
     ht_log_begin(&json, "fault");
     ht_json_string(&json, "signal", ht_signal_name(fault->signal));
     ht_json_int(&json, "code", fault->code);
-    ht_json_int(&json, "tid", fault->where.tid);
     ht_json_fixed(&json, "began", fault->began_us, 6);
-    ht_json_stack(&json, "stack", &stack);
+    ht_json_interrupted(&json, &fault->where);
     if (fault->unfinished)
         ht_json_bool(&json, "unfinished", true);
     if (fault->overflowed) {
         ht_json_bool(&json, "overflow", true);
         ht_json_int(&json, "stack_size", (int64_t)fault->overflowed);
         ht_json_bool(&json, "main", fault->where.tid == ht_identity.pid);
-    }
-    if (watch) {
-        ht_json_open_calls(&json, watch);
-        ht_json_recent_calls(&json, watch);
     }
     if (fault->code > 0) {
         ht_json_hex(&json, "address", fault->address);
@@ -83,7 +71,7 @@ void ht_fault_log(void *argument)
         ht_json_int(&json, "sender", fault->sender);
     }
     ht_log_event(&json);
-    announce(fault, watch);
+    announce(fault, ht_watch_of(fault->where.tid));
     ht_log_want_facts();
 }
 

@@ -304,6 +304,23 @@ bool ht_snapshot_log(const struct ht_snapshot *snapshot)
     return shot.stuck;
 }
 
+void ht_json_interrupted(struct ht_text *json, const struct ht_interruption *where)
+{
+    const struct ht_watch *watch = ht_watch_of(where->tid);
+    struct ht_stack stack;
+
+    ht_image_open(false);
+    ht_interruption_unwind(where, watch ? watch->slot : NULL, &stack);
+    ht_image_close();
+
+    ht_json_int(json, "tid", where->tid);
+    ht_json_stack(json, "stack", &stack);
+    if (watch) {
+        ht_json_open_calls(json, watch);
+        ht_json_recent_calls(json, watch);
+    }
+}
+
 void ht_snapshot_rehearse(void)
 {
     struct ht_thread_status status;

@@ -16,6 +16,9 @@ struct ht_snapshot {
 /* Returns true if some thread was in state D throughout. */
 bool ht_snapshot_log(const struct ht_snapshot *snapshot);
 
+/* Writes "tid", "stack" and the calls of a thread that waits for this in a handler. */
+void ht_json_interrupted(struct ht_text *json, const struct ht_interruption *where);
+
 /* Goes through the motions without logging, so that all the code is in memory when it is needed. */
 void ht_snapshot_rehearse(void);
 
