@@ -7,9 +7,9 @@
 
 enum { MOST_VALUES = 3, VALUE_WIDTH = 160 };
 
-/* One fact in words. Both strings are interned. */
+/* One fact in words, and what of it decides whether two ranks differ. All strings are interned. */
 struct item {
-    const char *name, *value;
+    const char *name, *value, *essence;
 };
 typedef HT_LIST(struct item) item_list;
 
@@ -17,7 +17,7 @@ typedef HT_LIST(struct item) item_list;
 struct party {
     const struct ht_value *facts;
     struct ht_ranks ranks;
-    struct ht_map values; /* by name */
+    struct ht_map items; /* by name */
 };
 typedef HT_LIST(struct party *) party_list;
 
@@ -47,10 +47,16 @@ const char *ht_variable_in(const struct ht_value *facts, const char *name)
     return ht_string(ht_get(facts, "environment"), name);
 }
 
-static void add(item_list *items, const char *name, const char *value)
+static void add_as(item_list *items, const char *name, const char *value, const char *essence)
 {
     if (value[0])
-        HT_PUSH(*items, (struct item){ht_intern_string(name), ht_intern_string(value)});
+        HT_PUSH(*items,
+                (struct item){ht_intern_string(name), ht_intern_string(value), ht_intern_string(essence)});
+}
+
+static void add(item_list *items, const char *name, const char *value)
+{
+    add_as(items, name, value, value);
 }
 
 /* Returns `text` and then `word`, unless that is empty. */
@@ -80,13 +86,15 @@ static const char *adapter_text(const struct ht_value *adapter)
     return text[0] ? text : "present";
 }
 
-static const char *library_text(const struct ht_value *library)
+/* UCX tells its version only to a rank that has polled it, so the file and its build have to decide. */
+static void add_library(item_list *items, const struct ht_value *library)
 {
     const char *file = ht_string(library, ht_get(library, "file") ? "file" : "path");
     const char *version = ht_string(library, "version");
-    const char *text = strstr(ht_base_name(file), version) ? file : ht_sprintf("%s in %s", version, file);
+    const char *build = then(file, " build ", ht_sprintf("%.12s", ht_string(library, "build_id")));
 
-    return then(text, " build ", ht_sprintf("%.12s", ht_string(library, "build_id")));
+    add_as(items, ht_string(library, "name"),
+           strstr(ht_base_name(file), version) ? build : ht_sprintf("%s in %s", version, build), build);
 }
 
 static void add_variables(item_list *items, const struct ht_value *environment)
@@ -116,7 +124,7 @@ static item_list items_of(const struct ht_value *facts)
     add(&items, "vm.max_map_count", ht_show(ht_get(facts, "max_map_count")));
     add_variables(&items, ht_get(facts, "environment"));
     for (size_t i = 0; i < ht_length(libraries); i++)
-        add(&items, ht_string(ht_at(libraries, i), "name"), library_text(ht_at(libraries, i)));
+        add_library(&items, ht_at(libraries, i));
     for (size_t i = 0; i < ht_length(words); i++)
         command = then(command, " ", ht_string(ht_at(words, i), NULL));
     add(&items, "command", command);
@@ -143,7 +151,7 @@ static party_list parties_of(const struct ht_job *job)
     return parties;
 }
 
-/* Fills each party's `values`, and returns every name once. */
+/* Fills each party's `items`, and returns every name once. */
 static struct ht_strings index_items(const party_list *parties)
 {
     struct ht_strings names = {0};
@@ -156,30 +164,23 @@ static struct ht_strings index_items(const party_list *parties)
             if (!*known)
                 HT_PUSH(names, items.items[i].name);
             *known = &seen;
-            *ht_map_at(&parties->items[p]->values, (uintptr_t)items.items[i].name, 0) =
-                (void *)items.items[i].value;
+            *ht_map_at(&parties->items[p]->items, (uintptr_t)items.items[i].name, 0) = &items.items[i];
         }
     }
     return names;
 }
 
-static const char *value_in(const struct party *party, const char *name)
+static const struct item *item_in(const struct party *party, const char *name)
 {
-    return ht_map_get(&party->values, (uintptr_t)name, 0);
-}
-
-/* UCX tells its version only to a rank that has polled it, so the file and its build have to decide. */
-static const char *compared_value(const struct party *party, const char *name)
-{
-    const char *value = value_in(party, name);
-    const char *file = value && ht_starts_with(name, "lib") ? strstr(value, " in /") : NULL;
-    return value ? ht_intern_string(file ? file + strlen(" in ") : value) : NULL;
+    static const struct item absent;
+    const struct item *item = ht_map_get(&party->items, (uintptr_t)name, 0);
+    return item ? item : &absent;
 }
 
 static bool all_agree(const party_list *parties, const char *name)
 {
     for (size_t p = 1; p < parties->count; p++)
-        if (compared_value(parties->items[p], name) != compared_value(parties->items[0], name))
+        if (item_in(parties->items[p], name)->essence != item_in(parties->items[0], name)->essence)
             return false;
     return true;
 }
@@ -199,8 +200,9 @@ static const char *difference_text(const struct ht_job *job, const party_list *p
 
     for (size_t p = 0; p < parties->count; p++) {
         const struct party *party = parties->items[p];
-        const char *value = value_in(party, name);
-        struct variant **variant = (struct variant **)ht_map_at(&by_value, (uintptr_t)value, 0);
+        const struct item *item = item_in(party, name);
+        const char *value = item->value;
+        struct variant **variant = (struct variant **)ht_map_at(&by_value, (uintptr_t)item->essence, 0);
         if (!*variant) {
             *variant = HT_NEW(struct variant, 1);
             (*variant)->value = value ? ht_shorten(ht_printable(value, false), VALUE_WIDTH) : "absent";

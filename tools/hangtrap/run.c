@@ -90,16 +90,21 @@ static const char *logs_of_run(int number)
     return access(path, F_OK) == 0 ? path : NULL;
 }
 
+struct run {
+    struct ht_job_files files;
+    double start;
+};
+
 static int oldest_first(const void *a, const void *b)
 {
-    return HT_COMPARE(ht_job_start(a), ht_job_start(b));
+    return HT_COMPARE(((const struct run *)a)->start, ((const struct run *)b)->start);
 }
 
 /* `launcher` says that the command is one, and that no other run can have the job's name. */
 static void report_runs(int first, int status, bool launcher)
 {
     bool failed = !WIFEXITED(status) || WEXITSTATUS(status) != 0;
-    HT_LIST(struct ht_job_files) runs = {0};
+    HT_LIST(struct run) runs = {0};
     struct ht_job_files files;
 
     ht_refresh_directory(settings.dir);
@@ -108,11 +113,11 @@ static void report_runs(int first, int status, bool launcher)
         ht_error("no log in %s: the command made no watched call, or could not write there", settings.dir);
     for (int number = first; path; path = logs_of_run(++number))
         if (ht_locate_job(path, &files))
-            HT_PUSH(runs, files);
+            HT_PUSH(runs, (struct run){files, ht_job_start(&files)});
     HT_SORT(runs, oldest_first);
     for (size_t i = 0; i < runs.count; i++) {
         putchar('\n');
-        struct ht_job *job = ht_load_job(&runs.items[i], NULL);
+        struct ht_job *job = ht_load_job(&runs.items[i].files, NULL);
         if (job) {
             job->launcher_failed = launcher && failed;
             ht_print_report(job, &(struct ht_options){.output = ht_outputs}, NULL);

@@ -66,11 +66,11 @@ void ht_rule_dead_rank(struct ht_case *c)
     finding->ranks = dead;
     ht_evidence(finding, "Rank %d found process %d gone, with no exit record or fault.",
                 process->death->process->rank, process->pid);
-    if (!oom_kills)
-        ht_evidence(finding,
-                    "SIGKILL leaves that, as do rarer signals such as SIGXCPU, SIGPIPE and SIGTRAP.");
     if (oom_kills)
         ht_evidence(finding, "The job's cgroup has counted %s.", ht_plural((size_t)oom_kills, "OOM kill"));
+    else
+        ht_evidence(finding,
+                    "SIGKILL leaves that, as do rarer signals such as SIGXCPU, SIGPIPE and SIGTRAP.");
     add_last_seen(c, finding, process->rank, seen_as(process->death));
     ht_evidence_waiters(c, finding);
     if (oom_kills)

@@ -117,6 +117,8 @@ static struct cycles narrow(const struct ht_graph *graph, struct cycles knots)
 {
     size_t judged = 0;
 
+    if (knots.count == 0)
+        return knots;
     for (size_t r = 0; r < knots.ranks.count && judged < MOST_JUDGED; r++) {
         const struct ht_operations *own = &graph->vertices.items[knots.ranks.items[r]].operations;
         bool any = false;
