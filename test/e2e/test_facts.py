@@ -5,7 +5,9 @@ import re
 import subprocess
 
 import cuda_support as cuda
+import pytest
 from harness import MPICH, OPEN_MPI_UCX, build
+from made_logs import MadeJob
 from rdma import as_rank
 from why_support import report_words, tree, with_mounts
 
@@ -105,6 +107,16 @@ def test_equal_ranks_share_one_definition(job, mpi):
     assert any(name.startswith("libmpi") for name in names)
     assert "libucp" in names or mpi not in (MPICH, OPEN_MPI_UCX)
     assert "differ" not in report_words(job)
+
+
+@pytest.mark.parametrize("build_id", ["aa", "bb"])
+def test_a_library_differs_by_its_build_and_not_by_a_version_that_only_one_rank_knows(job, build_id):
+    made = MadeJob(job, ["one", "one"])
+    for rank, keys in enumerate([{"version": "1.13.1", "build_id": "aa"}, {"version": "0.0.0", "build_id": build_id}]):
+        library = {"name": "libucp", "path": "/opt/libucp.so.0.0.0"} | keys
+        made.append(rank, {"type": "facts", "id": f"f{rank}", "libraries": [library]})
+        made.log(rank, 1, "setup", facts=f"f{rank}")
+    assert ("libucp is" in report_words(job)) == (build_id == "bb")
 
 
 def test_the_report_shows_what_differs_between_ranks(job):

@@ -121,14 +121,13 @@ def test_a_host_that_vanishes_is_named_and_the_rest_abort(job, cluster, mpi):
 
 
 def test_a_cut_link_gives_stacks_from_both_sides_and_blames_no_rank(job, cluster, mpi):
-    launch(cluster, mpi, "loop", **ABORT).wait_for_output("running", 60)
+    launch(cluster, mpi, "loop", **ABORT).wait_for_output("all are looping", 60)
     cluster.cut("node2")
 
     cluster.wait_until_gone("hosts")
     report = job.report()
     assert verdicts(report) == [("stall", [0, 1, 2, 3])]
-    # The cut may catch some ranks still in the reduction that comes before the loop.
-    assert all({"main", "MPI_Allreduce"} <= set(dict(frames_of(report, rank))) for rank in range(4))
+    assert all({"loop", "MPI_Allreduce"} <= set(dict(frames_of(report, rank))) for rank in range(4))
 
 
 def test_status_and_dump_from_the_login_node_leave_the_job_running(job, cluster, mpi):

@@ -10,6 +10,7 @@ import sys
 import pytest
 from cluster import lone_rank
 from harness import COMMAND, LIBRARY, OPEN_MPI, ROOT, line_of, wait_for
+from puppets import as_rank, puppet
 
 COUNT_SIGNALS = """
 import signal, sys
@@ -230,3 +231,14 @@ def test_config_explains_bad_settings(job):
     assert config.status == 1
     assert "did you mean HANGTRAP_TIMEOUT?" in config.stderr and "did you mean abort?" in config.stderr
     assert "HANGTRAP_ACTION=report" in config.stdout and "\033" not in config.stdout
+
+
+def test_a_failed_launcher_says_nothing_of_another_run_with_the_same_name(job):
+    fails = OPEN_MPI.command(1, "sh", "-c", "echo ready; until [ -e fail ]; do sleep 0.05; done; exit 1")
+    process = job.start(COMMAND, "run", "--", *fails, shim=False, job="same")
+    process.wait_for_output("ready")
+    other = job.start(puppet("stalls.c"), "idle", env=as_rank(0, 1), job="same")
+    job.wait_for_records("start")
+    (job.directory / "fail").touch()
+    assert process.wait().status == 1 and other.status is None
+    assert "\njob same" in process.stderr and "Cause" not in process.stderr

@@ -119,6 +119,28 @@ def test_a_cycle_is_not_certain_while_another_thread_could_end_it(job, mpi):
     assert f"Rank 0 has another thread, in send_later at {at('naps')}" in text_of(report)
 
 
+def lookalike(job, mpi, case):
+    return diagnose(job, mpi, 4, mpi.build("mpi/lookalikes.c"), case)
+
+
+@on_both
+def test_probes_of_neighbouring_communicators_and_peers_are_told_apart(job, mpi):
+    assert "deadlock" not in ids_of(lookalike(job, mpi, "twin_probes"))
+
+
+@on_both
+def test_a_main_thread_in_a_timed_wait_is_not_taken_to_have_joined(job, mpi):
+    findings = lookalike(job, mpi, "timed_wait")["findings"]
+    assert findings and "certain" not in [finding["confidence"] for finding in findings if finding["id"] == "deadlock"]
+
+
+@on_both
+def test_a_rank_that_stays_in_the_function_that_others_call_from_gets_its_own_branch(job, mpi):
+    lookalike(job, mpi, "same_function")
+    line = line_of("mpi/lookalikes.c", "/* spins */")
+    assert re.search(rf"lookalikes.c:{line}  \(on this line\) +1 rank +2\n", job.hangtrap("report").stdout)
+
+
 @on_both
 def test_a_straggler_that_blocks_on_a_file_has_it_named(job, mpi):
     os.mkfifo(job.directory / "pipe")

@@ -29,9 +29,11 @@ static __attribute__((noinline)) void lag_behind(void)
 
 static __attribute__((noinline)) void loop(void)
 {
-    for (int stop = 0; !stop;) {
+    for (int stop = 0, turns = 0; !stop;) {
         stop = told_to_stop();
         MPI_Allreduce(MPI_IN_PLACE, &stop, 1, MPI_INT, MPI_MAX, MPI_COMM_WORLD);
+        if (rank == 0 && turns++ == 0)
+            dprintf(STDOUT_FILENO, "all are looping\n");
     }
 }
 
