@@ -7,13 +7,14 @@
 #include <string.h>
 #include <unistd.h>
 
+/* Arrays, since every process would pay for relocating pointers. */
 struct launcher {
-    const char *name;
-    const char *rank, *size[2];
-    const char *needs;  /* a variable without which `rank` is someone else's */
-    const char *id[2];  /* joined by a dot, these name the run */
-    const char *run[3]; /* further variables that tell runs apart */
-    bool bare;          /* the id is known to users as it is */
+    char name[8];
+    char rank[24], size[2][24];
+    char needs[24];  /* a variable without which `rank` is someone else's */
+    char id[2][24];  /* joined by a dot, these name the run */
+    char run[2][40]; /* further variables that tell runs apart */
+    bool bare;       /* the id is known to users as it is */
 };
 
 /* Launchers nest, and the inner one inherits the outer one's variables: inner ones come first. */
@@ -21,15 +22,15 @@ static const struct launcher launchers[] = {
     {"openmpi",
      "OMPI_COMM_WORLD_RANK",
      {"OMPI_COMM_WORLD_SIZE"},
-     NULL,
+     "",
      {"PMIX_NAMESPACE"},
      {"OMPI_MCA_orte_precondition_transports", "OMPI_MCA_ess_base_jobid"},
      false},
-    {"hydra", "PMI_RANK", {"PMI_SIZE"}, "MPI_LOCALRANKID", {NULL}, {"I_MPI_HYDRA_UUID"}, false},
-    {"hydra", "PMI_ID", {NULL}, "MPI_LOCALRANKID", {NULL}, {NULL}, false},
-    {"flux", "FLUX_TASK_RANK", {"FLUX_JOB_SIZE"}, NULL, {"FLUX_JOB_ID"}, {"FLUX_JOB_ID_PATH"}, false},
-    {"pals", "PALS_RANKID", {"PMI_SIZE"}, NULL, {"PALS_APID"}, {NULL}, false},
-    {"pmix", "PMIX_RANK", {"PMI_SIZE"}, NULL, {"PMIX_NAMESPACE"}, {NULL}, false},
+    {"hydra", "PMI_RANK", {"PMI_SIZE"}, "MPI_LOCALRANKID", {""}, {"I_MPI_HYDRA_UUID"}, false},
+    {"hydra", "PMI_ID", {""}, "MPI_LOCALRANKID", {""}, {""}, false},
+    {"flux", "FLUX_TASK_RANK", {"FLUX_JOB_SIZE"}, "", {"FLUX_JOB_ID"}, {"FLUX_JOB_ID_PATH"}, false},
+    {"pals", "PALS_RANKID", {"PMI_SIZE"}, "", {"PALS_APID"}, {""}, false},
+    {"pmix", "PMIX_RANK", {"PMI_SIZE"}, "", {"PMIX_NAMESPACE"}, {""}, false},
     {"slurm",
      "SLURM_PROCID",
      {"SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"},
@@ -37,14 +38,14 @@ static const struct launcher launchers[] = {
      {"SLURM_JOB_ID", "SLURM_STEP_ID"},
      {"SLURM_RESTART_COUNT", "SLURM_CLUSTER_NAME"},
      true},
-    {"hydra", "PMI_RANK", {"PMI_SIZE"}, NULL, {NULL}, {"PMI_JOBID"}, false},
+    {"hydra", "PMI_RANK", {"PMI_SIZE"}, "", {""}, {"PMI_JOBID"}, false},
 };
 
 static const char *const batch_ids[] = {"SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID"};
 
 static const char *get(char *const *environment, const char *name)
 {
-    return name ? ht_environment_get(environment, name) : NULL;
+    return *name ? ht_environment_get(environment, name) : NULL;
 }
 
 const char *ht_batch_job(char *const *environment)
@@ -70,7 +71,7 @@ static bool applies(const struct launcher *launcher, char *const *environment)
     if (id && strncmp(id, "slurm.pmix.", strlen("slurm.pmix.")) == 0 && strcmp(launcher->name, "pmix") == 0)
         return false; /* Slurm's own row has the better name, and the size */
     return get_number(environment, launcher->rank) >= 0 &&
-           (!launcher->needs || get(environment, launcher->needs));
+           (!launcher->needs[0] || get(environment, launcher->needs));
 }
 
 /* Hydra gives a run no id, but starts its proxy on every host with the address of one mpiexec. */
