@@ -434,4 +434,3 @@ const char *ht_action_name(enum ht_action which)
 {
     return which < HT_ACTION_COUNT ? actions[which] : "";
 }
-

@@ -9,8 +9,8 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-/* The linker sorts zeroed variables by these. Those that every process touches at its start share the one page
- * that the loader touches anyway; large ones come last, and do not spread the rest over more pages. */
+/* The linker sorts zeroed variables by these. Those that every process touches at its start share the one
+ * page that the loader touches anyway; large ones come last, and do not spread the rest over more pages. */
 #define HT_EARLY __attribute__((section(".bss.0")))
 #define HT_EARLY_AT_FRONT __attribute__((section(".bss.1"))) /* large, and only its front is touched */
 #define HT_LARGE __attribute__((section(".bss.zz")))

@@ -63,7 +63,8 @@ static bool read_file(uintptr_t address, void *out, size_t size)
     for (int i = 0; module_file >= 0 && i < HT_MAX_SEGMENTS; i++) {
         const struct ht_segment *segment = &image.module.segments[i];
         if (!segment->writable && address - segment->start < segment->size)
-            return pread(module_file, out, size, (off_t)(segment->file_offset + address - segment->start)) > 0;
+            return pread(module_file, out, size, (off_t)(segment->file_offset + address - segment->start)) >
+                   0;
     }
     return false;
 }

@@ -194,5 +194,5 @@ static void waits_for_a_queuer(void)
         ucp_worker_progress(reap);
 }
 
-SCENARIOS(SCENARIO(waits_for_a_queuer), SCENARIO(holds), SCENARIO(passes), SCENARIO(dies_inside), SCENARIO(abandons),
-          SCENARIO(crowd), SCENARIO(storm))
+SCENARIOS(SCENARIO(waits_for_a_queuer), SCENARIO(holds), SCENARIO(passes), SCENARIO(dies_inside),
+          SCENARIO(abandons), SCENARIO(crowd), SCENARIO(storm))

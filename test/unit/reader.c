@@ -1,6 +1,7 @@
 /* Links: tools/hangtrap/pool.c tools/hangtrap/parse.c tools/hangtrap/value.c tools/hangtrap/phrase.c
- * tools/hangtrap/escape.c common/text.c -ljansson */
+ * tools/hangtrap/compact.c tools/hangtrap/escape.c common/text.c -ljansson */
 #include "test/unit/unit.h"
+#include "tools/hangtrap/compact.h"
 #include "tools/hangtrap/escape.h"
 #include "tools/hangtrap/phrase.h"
 
@@ -38,8 +39,50 @@ START_TEST(deferred_arrays_read_like_any_other)
         parse("[{\"recent\":[{\"name\":\"a]\"}],\"n\":0},{\"recent\":[]},{\"recent\":[\"\\\"]\"]}]");
     ck_assert_str_eq(ht_string(ht_at(ht_get(ht_at(record, 0), "recent"), 0), "name"), "a]");
     ck_assert_str_eq(ht_show(record), "[recent=[[name=a]]] n=0], [recent=[]], [recent=[\"]]]");
+    ck_assert_str_eq(ht_show(parse("{\"recent\":[{\"name\":\"a]\"}],\"n\":0}")), "recent=[[name=a]]] n=0");
     ck_assert_ptr_null(parse("{\"recent\":[{\"name\":\"a"));
     ck_assert_ptr_null(ht_get(parse("{\"recent\":[1 2]}"), "recent"));
+}
+END_TEST
+
+/* A leading space sends a text to Jansson. Returns true if the compact reader takes it without. */
+static bool check_agreement(const char *text)
+{
+    struct ht_value compact;
+
+    if (!ht_compact_read(text, strlen(text), &compact))
+        return false;
+    const struct ht_value *general = parse(ht_sprintf(" %s", text));
+    if (!general || !ht_equal(&compact, general))
+        ck_abort_msg("the readers disagree on %s", text);
+    return true;
+}
+
+START_TEST(what_the_compact_reader_takes_jansson_reads_alike)
+{
+    static const char sample[] =
+        "{\"v\":1,\"t\":1798203837.593,\"u\":-0.0,\"a\":[0,-12,0.1,true,false,[],{}],"
+        "\"b\":{\"c\":\"x y\",\"d\":\"\",\"e\":999999999999999,\"f\":12345678.901234}}";
+    static const char bytes[] = "{}[]\",:.-+eE0159abcdtvu\\ \t\x7f\xc3";
+    unsigned seed = 1, taken = 0, tries = 100000;
+
+    ck_assert(check_agreement(sample));
+    for (unsigned i = 0; i < tries; i++) {
+        char text[sizeof sample + 3];
+        memcpy(text, sample, sizeof sample);
+        for (int edits = 1 + rand_r(&seed) % 3; edits > 0; edits--) {
+            char *at = text + (size_t)rand_r(&seed) % strlen(text);
+            int kind = rand_r(&seed) % 3; /* delete, replace or insert */
+            if (kind == 0)
+                memmove(at, at + 1, strlen(at));
+            else if (kind == 2)
+                memmove(at + 1, at, strlen(at) + 1);
+            if (kind)
+                *at = bytes[(size_t)rand_r(&seed) % strlen(bytes)];
+        }
+        taken += check_agreement(text);
+    }
+    ck_assert(taken > tries / 50 && taken < tries);
 }
 END_TEST
 
@@ -131,7 +174,7 @@ START_TEST(only_harmless_characters_pass)
 }
 END_TEST
 
-UNIT_MAIN(deferred_arrays_read_like_any_other, wrong_kinds_read_as_missing,
-          nesting_stops_exactly_at_the_limit, threads_store_equal_values_once,
+UNIT_MAIN(what_the_compact_reader_takes_jansson_reads_alike, deferred_arrays_read_like_any_other,
+          wrong_kinds_read_as_missing, nesting_stops_exactly_at_the_limit, threads_store_equal_values_once,
           a_record_larger_than_the_scratch_space_is_whole, ranks_stay_sorted_and_their_text_short,
           quantities_round_into_the_next_unit, only_harmless_characters_pass)

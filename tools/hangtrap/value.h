@@ -52,6 +52,10 @@ bool ht_equal(const struct ht_value *a, const struct ht_value *b);
 /* Returns a value as a person would write it: "4096", "a, b", "peer=1 tag=7"; "" for NULL. */
 const char *ht_show(const struct ht_value *value) __attribute__((returns_nonnull));
 
+/* For parsers. These store a copy; `keys` must be interned, and `object` has only its values filled in. */
+struct ht_value ht_array_of(const struct ht_value *elements, size_t count);
+struct ht_value ht_object_with(const char *const *keys, struct ht_members_by_key *object, size_t count);
+
 #define HT_NESTING_LIMIT 32
 
 /* Parses one JSON text, on any thread. Returns NULL and sets `*error` if it is not valid or nests too deep.
