@@ -69,8 +69,9 @@ $(BUILD)/obj/%.o: %
 	$(CC) $(BASE_FLAGS) $(PART_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
 
 # Bound at load: lazy binding would enter the loader from signal handlers and the watchdog. QUICK_START spares
-# every process two mappings, and the page fault for an empty _fini.
-QUICK_START = -Wl,-O1,-z,noseparate-code,-fini,none,--sort-section=name
+# every process two mappings, and the page fault for an empty _fini. gold lacks the last option, and the need.
+QUICK_START = -Wl,-O1,-fini,none,--sort-section=name \
+              $(shell $(CC) $(CFLAGS) $(LDFLAGS) -Wl,--help 2>&1 | grep -q noseparate-code && echo -Wl,-z,noseparate-code)
 $(LIBRARY): $(SHIM_OBJ) $(COMMON_OBJ) shim/exports.map
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,libhangtrap.so,-z,now,-z,defs,-z,nodelete,--build-id \

@@ -132,12 +132,12 @@ void ht_gates_watch(int64_t now)
 static bool queue(enum ht_gate gate, int64_t since_ms, struct ht_turn *turn)
 {
     const struct ht_semaphore *semaphore = &ht_semaphores[gate];
-    int64_t spell = ht_gate_patience_ms() + UNAIDED_MS;
+    int64_t spell = ht_gate_patience_ms() + UNAIDED_MS, until = since_ms + spell;
     uint64_t digest = 0;
 
     /* No table: this is a child, forked by a signal handler during the wait. */
     for (int renewals = 0; renewals <= MAX_RENEWALS && ht_node && ht_segment_open();) {
-        enum ht_take result = ht_semaphore_take(semaphore, spell, since_ms + spell / 4, turn);
+        enum ht_take result = ht_semaphore_take(semaphore, until, since_ms + spell / 4, turn);
         if (result == HT_TAKE_DONE)
             return true;
         if (result == HT_TAKE_LOST) {
@@ -148,6 +148,7 @@ static bool queue(enum ht_gate gate, int64_t since_ms, struct ht_turn *turn)
         if (view.tid && view.digest == digest)
             leave_behind(gate, &view, spell);
         digest = view.digest;
+        until = ht_now_ms() + spell;
     }
     return false;
 }

@@ -26,15 +26,13 @@ static void describe_node(struct ht_text *json, bool final)
     ht_text_add(json, "}\n");
 }
 
-void ht_state_write(bool final)
+/* Not inlined: opening the directory needs as much stack again, and only so much has been made present. */
+static __attribute__((noinline)) bool write_lines(int fd, bool final)
 {
     char buffer[16384];
     struct ht_text json = HT_TEXT(buffer);
-    int fd = ht_directory_begin();
     bool whole = true;
 
-    if (fd < 0)
-        return;
     describe_node(&json, final);
     for (unsigned i = 0; whole && i < ht_table_used(); i++) {
         if (HT_LOAD(ht_node->processes[i].status) < HT_STATUS_RUNNING)
@@ -50,8 +48,14 @@ void ht_state_write(bool final)
             json = HT_TEXT(buffer);
         }
     }
-    ht_directory_commit(fd, whole && ht_directory_write(fd, buffer, json.length), ht_identity.host,
-                        HT_STATE_SUFFIX);
+    return whole && ht_directory_write(fd, buffer, json.length);
+}
+
+void ht_state_write(bool final)
+{
+    int fd = ht_directory_begin();
+    if (fd >= 0)
+        ht_directory_commit(fd, write_lines(fd, final), ht_identity.host, HT_STATE_SUFFIX);
 }
 
 void ht_state_update(void)

@@ -34,7 +34,7 @@ static struct {
     int id, retired; /* the second is 1 + the last id that the watchdog found removed */
     uint32_t tid;
     uint64_t *seat;
-    bool impatient, closed;
+    uint32_t impatient, closed;
 } own;
 
 /* The list that the kernel walks when the watchdog ends. links[i] stands for words[i], so that no pointer
@@ -94,6 +94,7 @@ static void leave_seat(void)
 {
     if (own.seat)
         HT_SWAP(*own.seat, 0);
+    own.seat = NULL;
 }
 
 static bool is_deserted(void)
@@ -203,10 +204,24 @@ static bool join(void)
     return false;
 }
 
-/* Only the thread that set OPENING may attach or retire, so that neither can befall the wrong segment. */
+static void withdraw(void)
+{
+    leave_seat();
+    if (!is_deserted() || !HT_CAS(words[0], IN_USE, CLOSING))
+        return;
+    if (is_deserted())
+        retire();
+    else
+        HT_CAS(words[0], CLOSING, IN_USE);
+}
+
+/* Only the thread that set OPENING may attach or retire, so that neither can befall the wrong segment. In a
+ * child that was forked meanwhile, the phase is CLOSED and stays so. */
 static void finish_opening(bool usable)
 {
-    HT_STORE(phase, usable ? OPEN : OFF);
+    if (usable && HT_LOAD(own.closed))
+        withdraw();
+    HT_CAS(phase, OPENING, usable ? OPEN : OFF);
     ht_futex_wake((uint32_t *)&phase);
 }
 
@@ -260,20 +275,13 @@ void ht_segment_check(void)
     finish_opening(true);
 }
 
-/* Other threads go on taking turns until the process is gone. */
+/* Other threads go on taking turns, unless the segment is removed. A thread that is opening it finishes this.
+ */
 void ht_segment_close(void)
 {
-    HT_STORE(own.closed, true);
-    if (!HT_CAS(phase, OPEN, OPENING))
-        return;
-    leave_seat();
-    if (is_deserted() && HT_CAS(words[0], IN_USE, CLOSING)) {
-        if (is_deserted())
-            retire();
-        else
-            HT_CAS(words[0], CLOSING, IN_USE);
-    }
-    finish_opening(true);
+    HT_SWAP(own.closed, true);
+    if (HT_CAS(phase, OPEN, OPENING))
+        finish_opening(true);
 }
 
 void ht_segment_forget(void)

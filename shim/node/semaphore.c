@@ -76,12 +76,9 @@ static void call_next(struct ht_semaphore_memory *memory)
 }
 
 /* Returns false if the time ran out. */
-static bool await_call(struct ht_semaphore_memory *memory, uint32_t bell, int64_t milliseconds,
-                       int64_t urgent_at_ms)
+static bool await_call(struct ht_semaphore_memory *memory, uint32_t bell, int64_t until_ms, unsigned bits)
 {
-    int64_t now = ht_now_ms(), until = now + milliseconds;
-    struct timespec limit = {until / 1000, until % 1000 * 1000000};
-    unsigned bits = now >= urgent_at_ms ? URGENT : ORDINARY;
+    struct timespec limit = {until_ms / 1000, until_ms % 1000 * 1000000};
 
     if (bits == URGENT)
         HT_STORE(memory->has_urgent, 1);
@@ -94,8 +91,8 @@ bool ht_semaphore_try(const struct ht_semaphore *semaphore, struct ht_turn *turn
     return HT_LOAD(semaphore->memory->queue) == EMPTY && claim(semaphore, turn);
 }
 
-enum ht_take ht_semaphore_take(const struct ht_semaphore *semaphore, int64_t milliseconds,
-                               int64_t urgent_at_ms, struct ht_turn *turn)
+enum ht_take ht_semaphore_take(const struct ht_semaphore *semaphore, int64_t until_ms, int64_t urgent_at_ms,
+                               struct ht_turn *turn)
 {
     struct ht_semaphore_memory *memory = semaphore->memory;
 
@@ -107,9 +104,11 @@ enum ht_take ht_semaphore_take(const struct ht_semaphore *semaphore, int64_t mil
             return HT_TAKE_LOST;
         if (entitled && claim(semaphore, turn))
             break;
+        int64_t now = ht_now_ms();
+        unsigned bits = now >= urgent_at_ms ? URGENT : ORDINARY;
         if (has_vacancy(semaphore))
-            await_call(memory, bell, COURTESY_MS, urgent_at_ms);
-        else if (!await_call(memory, bell, milliseconds, urgent_at_ms))
+            await_call(memory, bell, now + COURTESY_MS, bits);
+        else if (!await_call(memory, bell, until_ms, bits))
             return HT_TAKE_BUSY;
     }
     if (has_vacancy(semaphore))

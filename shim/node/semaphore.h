@@ -36,14 +36,14 @@ bool ht_semaphore_try(const struct ht_semaphore *semaphore, struct ht_turn *turn
 
 enum ht_take {
     HT_TAKE_DONE,
-    HT_TAKE_BUSY, /* nobody called for `milliseconds` */
+    HT_TAKE_BUSY, /* the time ran out */
     HT_TAKE_LOST, /* it is shut, or damaged */
 };
 
-/* Queues for a turn. Whatever wakes a waiter sends it to the back, so once the monotonic time `urgent_at_ms`
- * has passed, it asks to be called first. */
-enum ht_take ht_semaphore_take(const struct ht_semaphore *semaphore, int64_t milliseconds,
-                               int64_t urgent_at_ms, struct ht_turn *turn);
+/* Queues for a turn; the times are monotonic. Whatever wakes a waiter sends it to the back, so from
+ * `urgent_at_ms` on it asks to be called first. */
+enum ht_take ht_semaphore_take(const struct ht_semaphore *semaphore, int64_t until_ms, int64_t urgent_at_ms,
+                               struct ht_turn *turn);
 
 /* Any thread of the process that took the turn. */
 void ht_semaphore_give(const struct ht_semaphore *semaphore, struct ht_turn turn);

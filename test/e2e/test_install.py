@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from cluster import SYSTEM_PATH, lone_rank
 from harness import ABORT_SOON, BUILD, COMMAND, MPICH, ROOT, frames_of, line_of, verdicts
+from puppets import QUICK_ABORT, puppet
 
 VERSION = re.search(r"^VERSION := (.*)", (ROOT / "Makefile").read_text(), re.MULTILINE)[1]
 PACKAGING = ROOT / "tools/packaging"
@@ -176,3 +177,12 @@ def test_bash_completes(job, typed, expected):
         COMP_POINT=${{#COMP_LINE}}; _hangtrap hangtrap; echo "${{COMPREPLY[@]}}"
     """
     assert set(succeed(job, "bash", "-c", script).split()) == expected
+
+
+@needs("ld.gold")
+def test_the_library_works_when_linked_by_gold(job):
+    make(job, "shim", "LDFLAGS=-fuse-ld=gold")
+    library = job.directory / "build/lib/libhangtrap.so"
+    assert "gold" in succeed(job, "readelf", "-n", library)
+    assert job.run(puppet("stalls.c"), "asleep", env={"LD_PRELOAD": library}, **QUICK_ABORT).status == 124
+    assert "asleep" in dict(frames_of(job.report(), 0))

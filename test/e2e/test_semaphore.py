@@ -104,10 +104,11 @@ def test_a_thread_that_leaves_without_returning_gives_its_turn_back(job, node, t
 
 
 def test_it_is_made_again_when_removed_in_mid_job(job, node, turns):
-    process = node.start(turns, "crowd", 60, 5000, "quiet")
+    process = node.start(turns, "crowd", -1, 5000, "quiet")
     ((_, first, _),) = wait_for(node.semaphores, "the segment")
     node.run("ipcrm", "-m", first, shim=False)
     wait_for(node.semaphores, "a new segment")
+    (job.directory / "end").touch()
     assert most_at_once(process.wait()) <= 2  # only the holder at that moment can be joined
     assert process.stderr == "" and node.leftovers() == []
 

@@ -78,7 +78,7 @@ static void abandons(void)
 /* Who is inside, seen by all. The parent clears the mark of one that it kills, before the kill. */
 static struct arena {
     atomic_int inside[CONTENDERS];
-    atomic_int most, finish;
+    atomic_int most, finish, ready;
     atomic_long turns;
 } * arena;
 static int own_index;
@@ -108,6 +108,9 @@ static pid_t contend(int index, long turns)
     if (child)
         return child;
     own_index = index;
+    be_watched();
+    for (arena->ready++; arena->ready < CONTENDERS;)
+        usleep(1000);
     for (long turn = 0; turn != turns && !arena->finish; turn++)
         take_turn(stay_inside);
     exit(0);
@@ -126,7 +129,7 @@ static void finish(void)
     say("most %d turns %ld", arena->most, arena->turns);
 }
 
-/* TURNS MICROSECONDS quiet */
+/* TURNS MICROSECONDS quiet; with -1 turns, it goes on until the file "end" appears */
 static void crowd(void)
 {
     open_arena();
@@ -134,6 +137,10 @@ static void crowd(void)
     for (int i = 0; i < CONTENDERS; i++)
         contend(i, strtol(words[0], NULL, 10));
     say("started");
+    if (strtol(words[0], NULL, 10) < 0) {
+        await_file("end");
+        arena->finish = 1;
+    }
     finish();
 }
 

@@ -28,7 +28,7 @@ static void *take_turns(void *pid)
 
     for (int i = 0; i < TURNS; i++) {
         if (!ht_semaphore_try(&own, &turn) &&
-            ht_semaphore_take(&own, NEVER_MS, INT64_MAX, &turn) != HT_TAKE_DONE)
+            ht_semaphore_take(&own, ht_now_ms() + NEVER_MS, INT64_MAX, &turn) != HT_TAKE_DONE)
             HT_ADD(failed, 1);
         for (unsigned now = HT_ADD(inside, 1), seen; (seen = HT_LOAD(most)) < now;)
             (void)HT_CAS(most, seen, now);
@@ -64,7 +64,7 @@ START_TEST(only_the_holder_that_was_seen_is_left_behind_and_its_late_release_doe
 
     ck_assert(ht_semaphore_try(&holder, &held));
     ck_assert_uint_eq(ht_semaphore_look(&waiter).tid, 0);
-    ck_assert_int_eq(ht_semaphore_take(&waiter, 1, INT64_MAX, &taken), HT_TAKE_BUSY);
+    ck_assert_int_eq(ht_semaphore_take(&waiter, ht_now_ms() + 1, INT64_MAX, &taken), HT_TAKE_BUSY);
     struct ht_semaphore_view stale = ht_semaphore_look(&waiter);
     ck_assert(stale.pid == 10 && stale.tid == 11);
 
@@ -98,7 +98,7 @@ static void *wait_in_line(void *result)
     struct ht_semaphore own = as_process(20);
     struct ht_turn turn;
 
-    *(enum ht_take *)result = ht_semaphore_take(&own, NEVER_MS, INT64_MAX, &turn);
+    *(enum ht_take *)result = ht_semaphore_take(&own, ht_now_ms() + NEVER_MS, INT64_MAX, &turn);
     return NULL;
 }
 
