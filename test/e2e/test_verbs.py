@@ -5,7 +5,18 @@ import os
 import re
 
 import pytest
-from harness import ABORT_SOON, LIBRARY, MPICH, OPEN_MPI_UCX, build, build_library, frames_of, line_of, verdicts
+from harness import (
+    ABORT_SOON,
+    LIBRARY,
+    MPICH,
+    OPEN_MPI_UCX,
+    build,
+    build_library,
+    frames_of,
+    line_of,
+    verdicts,
+    wait_for,
+)
 from rdma import PATIENCE, race, verbs_program
 from why_support import finding_ids, first_finding
 
@@ -139,11 +150,13 @@ def test_polling_with_rare_completions_is_no_stall(verbs):
 
 
 def test_a_registration_blocked_in_the_kernel_is_reported_while_mmap_blocks(vm):
-    folder = f"/run/hold-{os.getpid()}"
+    folder = f"/run/hold-{vm.directory.stat().st_ino}"
     vm.run("mkdir", folder, shim=False)
     server = vm.start(build("fuse_hold.c", "-lfuse3"), "-f", folder, shim=False).wait_for_output("mounted")
     process = vm.start(verbs_program("verbs_blocked.c"), f"{folder}/data", timeout="10s")
     server.wait_for_output("holding")
+    # The writer's first pass needs page faults; see LIMITS in hangtrap(7).
+    wait_for(lambda: vm.records("setup") and list(vm.logs.glob("*/*.state")), "the first pass", PATIENCE)
     (vm.directory / "go").touch()
     both = f"until [ $(cat /proc/{process.pid}/task/*/stat | grep -c 'blocked) D') -ge 2 ]; do sleep 0.2; done"
     vm.run("sh", "-c", both, shim=False)
