@@ -264,7 +264,8 @@ def test_mpi_abort_is_the_fault_and_those_killed_after_it_are_not(job, mpi):
 @pytest.mark.parametrize(**on([mpi for mpi in ALL if mpi.name in ("openmpi-ucx", "mpich")]))
 def test_a_receive_into_unreadable_memory_is_a_fault_under_ucx(job, mpi):
     command = mpi.command(4, mpi.build(SOURCE), "bad_buffer")
-    options = {"env": {"UCX_TLS": "posix,self", "MPIR_CVAR_NOLOCAL": 1}, "limit": PATIENCE}
+    through_libc = {"UCX_BUILTIN_MEMCPY_MIN": "inf"}  # on Intel processors UCX would copy inline
+    options = {"env": {"UCX_TLS": "posix,self", "MPIR_CVAR_NOLOCAL": 1} | through_libc, "limit": PATIENCE}
     plain = job.run(*command, shim=False, **options)
     watched = job.run(*command, **options)
     assert "Caught signal 11" in plain.stderr and "Caught signal 11" in watched.stderr
