@@ -6,85 +6,105 @@
 #include "shim/system.h"
 
 #define CAPACITY 4096U
-#define FRONT 256U
-#define FRONT_WINDOW 4             /* places that are tried first, in the table's front */
-#define WINDOW (FRONT_WINDOW + 64) /* places that an entry may take */
+#define INDEX_BITS 13 /* so the index is at most half full */
 #define MOST_SHOWN 8
 
-/* `tags` says who owns each place, and is all that a search reads. */
-enum { TAG_FREE, TAG_BUSY };
-static uintptr_t tags[CAPACITY] HT_LARGE;
-static struct ht_ledger_entry entries[CAPACITY] HT_LARGE;
-static unsigned reach; /* the window that entries have needed so far, which spares most searches the rest */
+/* The lowest free place is used first, so memory is touched only as the ledger grows. A place belongs to the
+ * thread that set its bit in `taken` or cleared its tag, until that thread sets the tag or clears the bit. */
+static struct place {
+    uintptr_t tag;
+    struct ht_ledger_entry entry;
+} places[CAPACITY] HT_LARGE;
+static uint64_t taken[CAPACITY / 64];
+
+static uint16_t by_tag[1 << INDEX_BITS] HT_LARGE; /* 1 + a place, or 0 */
+static unsigned reach; /* the most steps through `by_tag` that an entry has needed */
 static uint64_t lost;
 
-/* Addresses leave the top bits free. */
+/* Never 0. Addresses leave the top bits free. */
 static uintptr_t tag_of(unsigned kind, uintptr_t key)
 {
     return key | (uintptr_t)(1 + (kind == HT_LEDGER_MANAGED ? HT_LEDGER_DEVICE : kind)) << 60;
 }
 
-/* The first hundred or so entries fit in the front, and leave the other pages untouched. */
-static unsigned place_of(uintptr_t tag, unsigned step)
+static uint16_t *cell_of(uintptr_t tag, unsigned step)
 {
-    uint64_t hash = tag * UINT64_C(0x9e3779b97f4a7c15) >> 32;
-
-    if (step < FRONT_WINDOW)
-        return (unsigned)((hash * FRONT >> 32) + step) % FRONT;
-    return FRONT + (unsigned)((hash * (CAPACITY - FRONT) >> 32) + step) % (CAPACITY - FRONT);
+    return &by_tag[((tag * UINT64_C(0x9e3779b97f4a7c15) >> (64 - INDEX_BITS)) + step) % HT_COUNT(by_tag)];
 }
 
-/* Returns a place near `tag`'s that held `wanted` and is now the caller's, or -1. */
-static int claim(uintptr_t tag, uintptr_t wanted)
+/* Returns a free place, which is now the caller's, or -1. */
+static int claim(void)
 {
-    unsigned window = wanted == TAG_FREE ? WINDOW : HT_LOAD(reach);
-
-    for (unsigned step = 0; step < window; step++) {
-        unsigned place = place_of(tag, step);
-        if (HT_LOAD(tags[place]) != wanted || !HT_CAS(tags[place], wanted, TAG_BUSY))
-            continue;
-        for (unsigned seen; (seen = HT_LOAD(reach)) <= step;)
-            (void)HT_CAS(reach, seen, step + 1);
-        return (int)place;
-    }
+    for (unsigned i = 0; i < HT_COUNT(taken); i++)
+        for (uint64_t bits; ~(bits = HT_LOAD(taken[i]));)
+            if (HT_CAS(taken[i], bits, bits | (bits + 1)))
+                return (int)i * 64 + __builtin_ctzll(~bits);
     return -1;
 }
 
-void ht_ledger_add(const struct ht_ledger_entry *entry)
+static void enter_in_index(uintptr_t tag, unsigned place)
 {
-    uintptr_t tag = tag_of(entry->kind, entry->key);
+    unsigned step = 0;
 
-    /* The key is there already if its memory went with a destroyed context. */
-    int place = claim(tag, tag);
-    if (place < 0)
-        place = claim(tag, TAG_FREE);
-    if (place < 0) {
-        HT_ADD(lost, 1);
-        return;
+    while (HT_LOAD(*cell_of(tag, step)) || !HT_CAS(*cell_of(tag, step), 0, place + 1))
+        step++;
+    for (unsigned seen; (seen = HT_LOAD(reach)) <= step;)
+        (void)HT_CAS(reach, seen, step + 1);
+}
+
+/* Returns false if the place does not hold `tag`. */
+static bool move_out(unsigned place, uintptr_t tag, struct ht_ledger_entry *entry)
+{
+    if (HT_LOAD(places[place].tag) != tag || !HT_CAS(places[place].tag, tag, 0))
+        return false;
+    *entry = places[place].entry;
+    for (unsigned step = 0; step < HT_LOAD(reach); step++) {
+        if (HT_LOAD(*cell_of(tag, step)) == place + 1) {
+            HT_STORE(*cell_of(tag, step), 0);
+            break;
+        }
     }
-    entries[place] = *entry;
-    HT_STORE(tags[place], tag);
+    __atomic_fetch_and(&taken[place / 64], ~(UINT64_C(1) << place % 64), __ATOMIC_RELEASE);
+    return true;
 }
 
 bool ht_ledger_take(enum ht_ledger_kind kind, uintptr_t key, struct ht_ledger_entry *entry)
 {
     uintptr_t tag = tag_of(kind, key);
-    int place = claim(tag, tag);
-    if (place < 0)
-        return false;
-    *entry = entries[place];
-    HT_STORE(tags[place], TAG_FREE);
-    return true;
+
+    for (unsigned step = 0; step < HT_LOAD(reach); step++) {
+        unsigned cell = HT_LOAD(*cell_of(tag, step));
+        if (cell && move_out(cell - 1, tag, entry))
+            return true;
+    }
+    return false;
 }
 
-/* Returns the tag of the entry that it copied, or TAG_FREE if the place is empty or changed meanwhile. */
+void ht_ledger_add(uintptr_t key, const struct ht_ledger_entry *entry)
+{
+    uintptr_t tag = tag_of(entry->kind, key);
+    struct ht_ledger_entry stale;
+
+    /* The key is there already if its memory went with a destroyed context. */
+    ht_ledger_take(entry->kind, key, &stale);
+    int place = claim();
+    if (place < 0) {
+        HT_ADD(lost, 1);
+        return;
+    }
+    enter_in_index(tag, (unsigned)place);
+    places[place].entry = *entry;
+    HT_STORE(places[place].tag, tag);
+}
+
+/* Returns the tag of the entry that it copied, or 0 if the place is empty or changed meanwhile. */
 static uintptr_t read_place(unsigned place, struct ht_ledger_entry *entry)
 {
-    uintptr_t tag = HT_LOAD(tags[place]);
-    if (tag <= TAG_BUSY)
-        return TAG_FREE;
-    *entry = entries[place];
-    return HT_ADD(tags[place], 0) == tag ? tag : TAG_FREE;
+    uintptr_t tag = HT_LOAD(places[place].tag);
+    if (!tag)
+        return 0;
+    *entry = places[place].entry;
+    return HT_ADD(places[place].tag, 0) == tag ? tag : 0;
 }
 
 void ht_ledger_forget_gpu(unsigned gpu)
@@ -93,7 +113,7 @@ void ht_ledger_forget_gpu(unsigned gpu)
         struct ht_ledger_entry entry;
         uintptr_t tag = read_place(place, &entry);
         if (tag && entry.kind != HT_LEDGER_VERBS && entry.gpu == gpu)
-            (void)HT_CAS(tags[place], tag, TAG_FREE);
+            move_out(place, tag, &entry);
     }
 }
 

@@ -15,7 +15,7 @@ enum ht_ledger_kind {
 };
 
 struct ht_ledger_entry {
-    uintptr_t key, address, length;
+    uintptr_t address, length;
     uintptr_t caller; /* of the outermost watched call */
     uint32_t flags;
     uint16_t call; /* enum ht_call_id */
@@ -23,7 +23,7 @@ struct ht_ledger_entry {
     uint8_t gpu; /* 1 + the ordinal, or 0 */
 };
 
-void ht_ledger_add(const struct ht_ledger_entry *entry);
+void ht_ledger_add(uintptr_t key, const struct ht_ledger_entry *entry);
 
 /* Moves an entry out of the ledger; returns false if there is none. A wrapper does this before the real
  * inverse call, after which another thread may be given the same key, and adds it back if that call fails.

@@ -169,8 +169,7 @@ static void prepare_retry(struct ht_registration *pin)
 
 static void add_to_ledger(const struct ht_registration *pin, uintptr_t key)
 {
-    ht_ledger_add(&(struct ht_ledger_entry){
-        .key = key,
+    struct ht_ledger_entry entry = {
         .address = pin->address,
         .length = pin->length,
         .caller = ht_outermost_call(pin->scope, pin->call)->caller,
@@ -178,7 +177,8 @@ static void add_to_ledger(const struct ht_registration *pin, uintptr_t key)
         .call = (uint16_t)pin->call->id,
         .kind = is_cuda(pin) ? HT_LEDGER_REGISTERED : HT_LEDGER_VERBS,
         .gpu = is_cuda(pin) ? (uint8_t)ht_cuda_current_gpu : 0,
-    });
+    };
+    ht_ledger_add(key, &entry);
 }
 
 void ht_register_begin(struct ht_registration *pin, struct ht_scope scope)

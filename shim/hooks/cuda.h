@@ -46,7 +46,7 @@ struct ht_cuda_call {
     struct ht_scope scope;
     void *real;
     struct ht_registration pin;
-    struct ht_ledger_entry taken; /* `key` is 0 if the ledger had nothing */
+    struct ht_ledger_entry taken; /* `address` is 0 if the ledger had nothing */
     bool holds_gate;
 };
 

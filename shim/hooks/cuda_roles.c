@@ -110,16 +110,22 @@ static void add_to_ledger(const struct ht_cuda_call *open, enum ht_ledger_kind k
 {
     if (!address)
         return;
-    ht_ledger_add(&(struct ht_ledger_entry){
-        address, address, length, ht_outermost_call(open->scope, &open->call)->caller, (uint32_t)flags,
-        (uint16_t)open->call.id, kind, (uint8_t)ht_cuda_current_gpu});
+    uintptr_t caller = ht_outermost_call(open->scope, &open->call)->caller;
+    struct ht_ledger_entry entry = {address,
+                                    length,
+                                    caller,
+                                    (uint32_t)flags,
+                                    (uint16_t)open->call.id,
+                                    kind,
+                                    (uint8_t)ht_cuda_current_gpu};
+    ht_ledger_add(address, &entry);
 }
 
 void ht_cuda_before(struct ht_cuda_call *open)
 {
     enum ht_cuda_role role = ht_cuda_role(open->call.id);
 
-    open->taken.key = 0;
+    open->taken.address = 0;
     open->holds_gate = false;
     if (role == HT_ROLE_REGISTER)
         begin_registration(open);
@@ -227,8 +233,8 @@ static void end_timed(struct ht_cuda_call *open, enum ht_cuda_role role, unsigne
 
     if (open->holds_gate)
         ht_gate_leave();
-    if (result && open->taken.key)
-        ht_ledger_add(&open->taken);
+    if (result && open->taken.address)
+        ht_ledger_add(open->taken.address, &open->taken);
     if (result && !in_vain) {
         ht_cuda_failed(open->scope, &open->call, open->real, result);
     } else if (!result) {

@@ -212,7 +212,7 @@ int ibv_rereg_mr(struct ibv_mr *mr, int changes, struct ibv_pd *pd, void *addres
     bool stands = result == 0 || result == HT_IBV_REREG_ERR_DO_FORK_OLD;
     ht_register_again(&pin, stands ? 0 : last_error(), (uintptr_t)mr);
     if (listed && !stands)
-        ht_ledger_add(&entry);
+        ht_ledger_add((uintptr_t)mr, &entry);
     ht_close(scope, true);
     return result;
 }
@@ -229,7 +229,7 @@ int ibv_dereg_mr(struct ibv_mr *mr)
     int result = real(mr);
 
     if (result != 0 && listed)
-        ht_ledger_add(&entry);
+        ht_ledger_add((uintptr_t)mr, &entry);
     if (scope.slot) {
         ht_count_exactly(call.id, result != 0);
         if (result != 0)

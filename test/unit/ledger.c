@@ -14,7 +14,7 @@ void ht_json_caller(struct ht_text *json, const char *key, uintptr_t address)
 
 static void add(enum ht_ledger_kind kind, uintptr_t key, uintptr_t address, size_t length)
 {
-    ht_ledger_add(&(struct ht_ledger_entry){key, address, length, .kind = kind, .gpu = 1});
+    ht_ledger_add(key, &(struct ht_ledger_entry){address, length, .kind = kind, .gpu = 1});
 }
 
 static const char *shown(uintptr_t address, size_t length)
@@ -62,11 +62,24 @@ START_TEST(verbs_entries_do_not_hide_cudas_and_outlive_a_reset)
     ck_assert_ptr_nonnull(strstr(shown(0x1000, 1), "verbs"));
 }
 
-START_TEST(three_thousand_aligned_allocations_fit)
+START_TEST(a_full_ledger_counts_what_it_loses_and_is_as_good_as_new_once_emptied)
 {
-    for (uintptr_t i = 1; i <= 3000; i++)
+    struct ht_ledger_entry entry;
+
+    for (uintptr_t round = 0; round < 5; round++) {
+        uintptr_t base = (round + 1) << 40;
+        for (uintptr_t i = 0; i < 4096; i++)
+            add(HT_LEDGER_DEVICE, base + (i << 21), base + (i << 21), i + 1);
+        for (uintptr_t i = round % 2; i < 4096; i += 2) {
+            ck_assert(ht_ledger_take(HT_LEDGER_DEVICE, base + (i << 21), &entry));
+            ck_assert_uint_eq(entry.length, i + 1);
+        }
+        ht_ledger_forget_gpu(1);
+        ck_assert_str_eq(shown(0, SIZE_MAX), "\"ledger\":[]");
+    }
+    for (uintptr_t i = 1; i <= 4099; i++)
         add(HT_LEDGER_DEVICE, i << 21, i << 21, 1);
-    ck_assert_ptr_null(strstr(shown(0, 1), "ledger_lost"));
+    ck_assert_str_eq(shown(0, 1), "\"ledger\":[],\"ledger_lost\":3");
 }
 
 static void *churn(void *base)
@@ -96,4 +109,5 @@ START_TEST(threads_keep_their_entries_apart)
 
 UNIT_MAIN(ranges_that_only_touch_do_not_overlap, an_entry_is_taken_once_and_only_by_its_kind,
           a_reused_key_replaces_its_stale_entry, verbs_entries_do_not_hide_cudas_and_outlive_a_reset,
-          three_thousand_aligned_allocations_fit, threads_keep_their_entries_apart)
+          a_full_ledger_counts_what_it_loses_and_is_as_good_as_new_once_emptied,
+          threads_keep_their_entries_apart)
