@@ -416,11 +416,11 @@ general:
 #include "common/calls.def"
 #undef HT_CALL
 
-/* A program mostly uses one variant, and so few pages if each lies together. */
-    .section ht_bulk, "ax", @progbits /* see HT_BULK */
+/* A program mostly uses one variant, and so few pages if each lies together. Most use the first. */
 #define HT_CALL(name, class, ...) row \variant, name, __VA_ARGS__
 .irp variant, 0, 1, 2, 3
 #include "common/calls_mpi.def"
+    .section ht_bulk, "ax", @progbits /* see HT_BULK */
 .endr
 #endif
 

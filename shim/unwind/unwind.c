@@ -52,6 +52,7 @@ static void touch_pages(uintptr_t start, uintptr_t end)
         (void)*(const volatile char *)at;
 }
 
+/* The kernel maps the neighbours of each page that is touched. This undoes that. */
 static void drop_pages(uintptr_t start, uintptr_t end)
 {
     uintptr_t size = (uintptr_t)getpagesize(), first = (start + size - 1) & -size, last = end & -size;
@@ -82,11 +83,13 @@ static void touch_module(uintptr_t address)
             module.unwind_index > start && module.unwind_index < end ? module.unwind_index : end;
         if ((uintptr_t)__start_ht_bulk > start && (uintptr_t)__start_ht_bulk < end) {
             touch_pages(start, (uintptr_t)__start_ht_bulk);
-            start = (uintptr_t)__stop_ht_bulk; /* constants may follow it */
+            touch_pages((uintptr_t)__stop_ht_bulk, tables); /* constants may follow it */
+            drop_pages((uintptr_t)__start_ht_bulk, (uintptr_t)__stop_ht_bulk);
+        } else {
+            touch_pages(start, tables);
         }
-        touch_pages(start, tables);
         if (!segment->writable)
-            drop_pages(tables, end); /* the kernel maps the neighbours of each page that is touched */
+            drop_pages(tables, end);
     }
 }
 
@@ -94,10 +97,10 @@ void ht_unwind_prepare(void)
 {
     ht_modules_prefault();
     ht_image_prefault();
+    has_libunwind = ht_libunwind_prepare(); /* first, since it reads the tables that touch_module drops */
     touch_module((uintptr_t)ht_unwind_prepare);
     if (libunwind_address)
         touch_module(libunwind_address);
-    has_libunwind = ht_libunwind_prepare();
 }
 
 const char *ht_unwinder_name(void)
