@@ -62,15 +62,21 @@ TARBALL    := $(BUILD)/hangtrap-$(VERSION).tar.gz
 all: $(LIBRARY) $(COMMAND) $(SELFTEST)
 shim: $(LIBRARY)
 
-$(SHIM_OBJ) $(COMMON_OBJ): PART_FLAGS = $(SHIM_FLAGS)
+# Skylake and its successors decode a jump across a 32-byte boundary anew each time, which makes a wrapper a third
+# slower. The assembler avoids that with prefixes, and so adds no instructions.
+ALIGN_JUMPS := -Wa,-mbranches-within-32B-boundaries
+ALIGN_JUMPS := $(shell $(CC) $(ALIGN_JUMPS) -Werror -x assembler -c /dev/null -o /dev/null 2>/dev/null && echo $(ALIGN_JUMPS))
+
+$(SHIM_OBJ) $(COMMON_OBJ): PART_FLAGS = $(SHIM_FLAGS) $(ALIGN_JUMPS)
 $(BUILD)/obj/shim/mpi/general.c.o: PART_FLAGS += -fno-omit-frame-pointer
 $(BUILD)/obj/%.o: %
 	@mkdir -p $(@D)
 	$(CC) $(BASE_FLAGS) $(PART_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
 
 # Bound at load: lazy binding would enter the loader from signal handlers and the watchdog. QUICK_START spares
-# every process two mappings, and the page fault for an empty _fini. gold lacks the last option, and the need.
-QUICK_START = -Wl,-O1,-fini,none,--sort-section=name \
+# every process two mappings, and the page faults for an empty _fini and for two stubs of libc that would be
+# linked last. gold lacks the last option, and the need.
+QUICK_START = -Wl,-O1,-fini,none,--sort-section=name,-u,pthread_atfork,-u,at_quick_exit -lc_nonshared \
               $(shell $(CC) $(CFLAGS) $(LDFLAGS) -Wl,--help 2>&1 | grep -q noseparate-code && echo -Wl,-z,noseparate-code)
 $(LIBRARY): $(SHIM_OBJ) $(COMMON_OBJ) shim/exports.map
 	@mkdir -p $(@D)
