@@ -9,12 +9,12 @@ from pathlib import Path
 
 import cuda_support as cuda
 from harness import Job, build
-from measure import Estimate, samples_of
+from measure import Estimate, percents, samples_of
 
 
 def show(title, base, other, unit, target=None):
     """Prints what `other` adds to `base`, sample by sample, in percent or microseconds."""
-    added = Estimate.median_of([100 * (b / a - 1) if unit == "%" else (b - a) / 1e3 for a, b in zip(base, other)])
+    added = Estimate.median_of(percents(base, other) if unit == "%" else [(b - a) / 1e3 for a, b in zip(base, other)])
     verdict = "" if target is None else f"target {target} {unit}: {'met' if added.value <= target else 'MISSED'}"
     times = f"{statistics.median(base) / 1e3:10.3f} -> {statistics.median(other) / 1e3:10.3f} us"
     print(f"{title:46}{times} {added.value:+8.2f} +- {added.noise:5.2f} {unit:3}{verdict}", flush=True)

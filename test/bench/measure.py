@@ -2,8 +2,11 @@
 
 import collections
 import math
+import os
 import re
+import select
 import statistics
+import time
 from dataclasses import dataclass
 
 # Student's t for a two-sided 95% interval, by degrees of freedom.
@@ -27,7 +30,7 @@ class Estimate:
     def median_of(samples):
         """Its noise comes from the order statistics that bound it."""
         samples = sorted(samples)
-        low = max(0, round(len(samples) / 2 - len(samples) ** 0.5))
+        low = max(0, round(len(samples) / 2 - len(samples) ** 0.5) - 1)
         return Estimate(statistics.median(samples), (samples[-1 - low] - samples[low]) / 2)
 
 
@@ -72,8 +75,12 @@ def difference(plain, watched):
     return Estimate.of([b - a for a, b in zip(plain, watched)])
 
 
+def percents(plain, watched):
+    return [100 * (b / a - 1) for a, b in zip(plain, watched)]
+
+
 def percent(plain, watched):
-    return Estimate.of([100 * (b / a - 1) for a, b in zip(plain, watched)])
+    return Estimate.of(percents(plain, watched))
 
 
 def medians(plain, watched, unit):
@@ -83,6 +90,16 @@ def medians(plain, watched, unit):
 def succeeded(process):
     assert process.status == 0, f"{process.argv} ended with {process.status}:\n{process.stderr}"
     return process
+
+
+def seconds_of(job, *argv, **options):
+    began = time.monotonic()
+    process = job.start(*argv, **options)
+    with open(os.pidfd_open(process.pid)) as ended:  # Popen.wait polls, 50 ms apart
+        select.select([ended], [], [], 1800)
+    elapsed = time.monotonic() - began
+    succeeded(process.wait(1))
+    return elapsed
 
 
 def samples_of(job, *argv, **options):

@@ -9,7 +9,6 @@ import functools
 import os
 import platform
 import re
-import select
 import shutil
 import signal
 import statistics
@@ -18,8 +17,21 @@ import tempfile
 import time
 from pathlib import Path
 
-from harness import LIBRARY, MPIS, OPEN_MPI, OPEN_MPI_UCX, Job, build, build_library, linked_to
-from measure import Estimate, Result, difference, instructions, medians, paired, percent, samples_of, succeeded
+import whole_runs
+from harness import LIBRARY, MPIS, OPEN_MPI, Job, build, build_library, linked_to
+from measure import (
+    Estimate,
+    Result,
+    difference,
+    instructions,
+    medians,
+    paired,
+    percent,
+    percents,
+    samples_of,
+    seconds_of,
+    succeeded,
+)
 from puppets import java, puppet, watching_agent
 from rdma import Guest, GuestJob, real_adapter, verbs_program
 
@@ -55,22 +67,29 @@ def mpi(job, repeats):
 
 @row
 def pingpong(job, repeats):
-    """time added to an 8-byte ping-pong between two cores"""
-
-    def nanoseconds(command, shim):
-        return float(succeeded(job.run(*command, shim=shim, limit=600)).stdout)
-
+    """time added to an 8-byte ping-pong between two cores; the wrappers are switched off and on within each run"""
     for each in MPIS:
-        command = each.command(2, each.build("bench_mpi.c", "-O2"), "pingpong")
-        samples = paired(repeats or 15, functools.partial(nanoseconds, command))
-        yield Result(f"8-byte ping-pong, {each.name}", percent(*samples), "%", 5, medians(*samples, "ns one way"))
+        command = each.command(2, each.build("bench_pingpong.c", "-O2"))
+        runs = []
+        for _ in range(repeats or 40):
+            samples = samples_of(job, *command)
+            runs.append((samples["pingpong", "plain"], samples["pingpong", "shim"]))
+        switched = set(job.processes[-1].stderr.split())
+        assert {"MPI_Send", "MPI_Recv"} <= switched, f"only {switched} were switched"
+        polls = "; polls included" if "ucp_worker_progress" in switched else ""
+        added = Estimate.of([statistics.median(percents(*run)) for run in runs])
+        times = zip(*(map(statistics.median, run) for run in runs))
+        yield Result(f"8-byte ping-pong, {each.name}", added, "%", 5, medians(*times, "ns one way") + polls)
+
+
+def idle_verbs():
+    return build_library("bench_register.c", "libibverbs.so.1", "-O2", "-DLIBRARY")
 
 
 @row
 def registration(job, repeats):
     """time added to an uncontended registration, over a libibverbs that does nothing"""
-    library = build_library("bench_register.c", "libibverbs.so.1", "-O2", "-DLIBRARY")
-    program = build("bench_register.c", "-O2", *linked_to(library))
+    program = build("bench_register.c", "-O2", *linked_to(idle_verbs()))
     samples = paired(repeats or 10, lambda shim: float(succeeded(job.run(program, shim=shim)).stdout))
     yield Result("registration and its inverse, uncontended", difference(*samples), "µs", 2, medians(*samples, "µs"))
 
@@ -78,7 +97,7 @@ def registration(job, repeats):
 def contend(job, repeats, where):
     samples = samples_of(job, verbs_program("bench_contend.c", "-O2"), repeats or 300)
     free, mutex, watched = ([time / 1e6 for time in samples["burst_8192", how]] for how in ("plain", "mutex", "shim"))
-    added = Estimate.median_of([100 * (b / a - 1) for a, b in zip(mutex, watched)])
+    added = Estimate.median_of(percents(mutex, watched))
     ratio = statistics.median(watched) / statistics.median(free)
     detail = f"{medians(mutex, watched, 'ms')}; {ratio:.2f} times unserialized"
     return Result(f"8 processes register 8 MiB, {where}", added, "% over a mutex", 10, detail)
@@ -95,54 +114,16 @@ def contention(job, repeats):
         yield contend(GuestJob(job.directory, guest), repeats, "rxe-vm")
 
 
-def whole_run(job, repeats, name, command, outcome):
-    outcomes = {False: set(), True: set()}
-
-    def seconds(shim):
-        start = time.monotonic()
-        succeeded(job.run(*command, shim=shim, limit=1800, env={"GMX_MAXBACKUP": -1}))
-        elapsed = time.monotonic() - start
-        outcomes[shim].add(outcome())
-        return elapsed
-
-    samples = paired(repeats or 7, seconds)
-    assert job.records("start"), f"the shim saw nothing of {name}"
-    yield Result(f"{name}, whole run", percent(*samples), "%", None, medians(*samples, "s"))
-    wrong = len(outcomes[True] - outcomes[False]) + len(job.report()["findings"])
-    yield Result(f"{name}, other results or findings", Estimate(wrong), "", 0)
-
-
 @row
 def hpcc(job, repeats):
     """time added to Debian's hpcc on two ranks, and its verdicts"""
-    settings = Path("/usr/share/doc/hpcc/examples/_hpccinf.txt").read_text()
-    settings = re.sub(r"(?m)^\d+( +Ps)", r"1\1", re.sub(r"(?m)^\d+( +Ns)", r"2000\1", settings))
-    (job.directory / "hpccinf.txt").write_text(settings)
-
-    def outcome():
-        output = job.directory / "hpccoutf.txt"
-        verdicts = re.findall(r"(?m)^(?:Success|\w+_Errors|PTRANS_residual)=.*", output.read_text())
-        output.unlink()
-        assert "Success=1" in verdicts
-        return tuple(verdicts)
-
-    yield from whole_run(job, repeats, "hpcc", OPEN_MPI_UCX.command(2, "hpcc"), outcome)
+    yield from whole_runs.hpcc(job, repeats or 20)
 
 
 @row
 def gromacs(job, repeats):
     """time added to GROMACS (Debian's package gromacs) on two ranks, and its final coordinates"""
-
-    def gmx(*arguments):
-        succeeded(job.run("gmx", *arguments, shim=False))
-
-    topology = '#include "oplsaa.ff/forcefield.itp"\n#include "oplsaa.ff/spce.itp"\n[system]\nwater\n[molecules]\n'
-    (job.directory / "topol.top").write_text(topology)
-    (job.directory / "grompp.mdp").write_text("nsteps=2000\ndt=0.001\ncoulombtype=PME\ngen-vel=yes\ngen-seed=1\n")
-    gmx("solvate", "-cs", "spc216.gro", "-box", 3.5, "-o", "conf.gro", "-p", "topol.top")
-    gmx("grompp")
-    command = OPEN_MPI_UCX.command(2, "gmx_mpi", "mdrun", "-ntomp", 1, "-reprod", "-dlb", "no", "-notunepme")
-    yield from whole_run(job, repeats, "GROMACS", command, (job.directory / "confout.gro").read_text)
+    yield from whole_runs.gromacs(job, repeats or 20)
 
 
 @row
@@ -171,13 +152,7 @@ def faults(job, repeats):
     crashes = puppet("crashes.c", "-Wno-use-after-free", "-Wno-infinite-recursion")
 
     def milliseconds(command, shim):
-        began = time.monotonic()
-        process = job.start(*command, shim=shim)
-        with open(os.pidfd_open(process.pid)) as ended:  # Popen.wait polls, 50 ms apart
-            select.select([ended], [], [], 600)
-        elapsed = time.monotonic() - began
-        succeeded(process.wait(1))
-        return 1000 * elapsed
+        return 1000 * seconds_of(job, *command, shim=shim)
 
     def microseconds(command, shim):
         process = succeeded(job.run(*command, shim=shim, limit=600))
@@ -195,9 +170,10 @@ def faults(job, repeats):
         yield Result(what, percent(*samples), "%", 10, medians(*samples, unit))
 
 
-def healthy_job(job, seconds, /, **options):
+def healthy_job(job, seconds, /, registrations=0, **options):
     """Starts two ranks that meet every 10 ms. Returns the launcher and the ranks' pids."""
-    process = job.start(*OPEN_MPI.command(2, OPEN_MPI.build("bench_mpi.c", "-O2"), "steady", seconds), **options)
+    program = OPEN_MPI.build("bench_steady.c", "-O2", *linked_to(idle_verbs()))
+    process = job.start(*OPEN_MPI.command(2, program, seconds, registrations), **options)
     return process, [int(pid) for pid in process.wait_for_output("\n", 120).stdout.split()]
 
 
@@ -205,18 +181,20 @@ def healthy_job(job, seconds, /, **options):
 def memory(job, repeats):
     """resident memory added to an MPI rank that has used 32 communicators and 512 requests"""
 
-    def mebibytes(shim):
-        process, pids = healthy_job(job, 3, shim=shim, heartbeat="1s")
-        time.sleep(2)  # past the first heartbeat
+    def mebibytes(registrations, shim):
+        process, pids = healthy_job(job, 2, registrations, shim=shim, heartbeat="1s")
+        time.sleep(1.5)  # past the first heartbeat
         text = "".join(Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in pids)
         succeeded(process.wait())
         sizes = (re.findall(rf"(?m)^{key}: +(\d+)", text) for key in ("Rss", "Anonymous"))
         return [statistics.fmean(map(int, each)) / 1024 for each in sizes]
 
-    (plain, plain_own), (watched, watched_own) = (zip(*samples) for samples in paired(repeats or 15, mebibytes))
-    own = difference(plain_own, watched_own).value
-    detail = f"{medians(plain, watched, 'MiB')}; {own:.2f} MiB of what is added is the rank's alone"
-    yield Result("resident memory of a rank", difference(plain, watched), "MiB", 1, detail)
+    for registrations in (0, 1000, 4096):
+        samples = paired(repeats or 15, functools.partial(mebibytes, registrations))
+        (plain, plain_own), (watched, watched_own) = (zip(*each) for each in samples)
+        own = difference(plain_own, watched_own).value
+        detail = f"{medians(plain, watched, 'MiB')}; {own:.2f} MiB of what is added is the rank's alone"
+        yield Result(f"memory of a rank, {registrations} registrations", difference(plain, watched), "MiB", 1, detail)
 
 
 @row

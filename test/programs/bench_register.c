@@ -9,8 +9,7 @@
 struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *address, size_t length, uint64_t iova,
                                 unsigned access)
 {
-    static struct ibv_mr region;
-    return &region;
+    return address; /* a region of its own for each address, which takes no memory */
 }
 
 int ibv_dereg_mr(struct ibv_mr *mr)

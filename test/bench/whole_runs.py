@@ -1,0 +1,102 @@
+"""Whole programs, timed with and without the shim. Runs differ by several percent, so it takes many pairs:
+a machine with cores to spare runs them side by side, in lanes of two cores."""
+
+import math
+import os
+import re
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+from harness import OPEN_MPI_UCX, Job
+from measure import Estimate, Result, medians, paired, percents, seconds_of, succeeded
+
+FEWEST_PAIRS = 6  # that bound a median with 95% confidence
+
+
+class Run(NamedTuple):
+    seconds: float
+    output: str
+
+
+def lanes_of(job):
+    """Returns the cores of each lane, and a job with a copy of the inputs. One core is left for everything else."""
+    cores = sorted(os.sched_getaffinity(0))
+    inputs = [path for path in job.directory.iterdir() if path.is_file() and not path.name.startswith(".")]
+    lanes = []
+    for first in range(0, max(1, len(cores) - 2), 2):
+        lane = Job(job.directory / f"lane{first}", env={"GMX_MAXBACKUP": -1})
+        lane.processes = job.processes  # so that whoever ends the job ends these too
+        lane.directory.mkdir()
+        for path in inputs:
+            shutil.copy(path, lane.directory)
+        lanes.append((",".join(map(str, cores[first : first + 2])), lane))
+    return lanes
+
+
+def compare(job, repeats, argv, output):
+    """Returns the runs without the shim, those with it, and the number of the latter whose report has a finding."""
+    lanes, accused = lanes_of(job), []
+
+    def pairs_in(cores, lane):
+        def run(shim):
+            seconds = seconds_of(lane, "taskset", "-c", cores, *OPEN_MPI_UCX.command(2, *argv), shim=shim)
+            text = (lane.directory / output).read_text()
+            (lane.directory / output).unlink()
+            if shim:
+                assert lane.records("start"), f"the shim saw nothing of {argv[0]}"
+                accused.append(bool(lane.report()["findings"]))
+                shutil.rmtree(lane.logs)
+            return Run(seconds, text)
+
+        return paired(math.ceil(max(repeats, FEWEST_PAIRS) / len(lanes)), run)
+
+    pool = ThreadPoolExecutor(len(lanes))
+    try:
+        plain, watched = zip(*pool.map(pairs_in, *zip(*lanes)))
+    finally:
+        pool.shutdown(wait=False)  # a lane ends when its processes are killed
+    return [run for lane in plain for run in lane], [run for lane in watched for run in lane], sum(accused)
+
+
+def results(name, plain, watched, accused, outcome, remark=""):
+    times = [[run.seconds for run in runs] for runs in (plain, watched)]
+    detail = f"{medians(*times, 's')}, {len(plain)} pairs{remark}"
+    yield Result(f"{name}, whole run", Estimate.median_of(percents(*times)), "%", None, detail)
+    usual = {outcome(run.output) for run in plain}
+    wrong = sum(outcome(run.output) not in usual for run in watched) + accused
+    yield Result(f"{name}, other results or findings", Estimate(wrong), "", 0)
+
+
+def hpcc(job, repeats):
+    settings = Path("/usr/share/doc/hpcc/examples/_hpccinf.txt").read_text()
+    settings = re.sub(r"(?m)^\d+( +Ps)", r"1\1", re.sub(r"(?m)^\d+( +Ns)", r"2000\1", settings))
+    (job.directory / "hpccinf.txt").write_text(settings)
+
+    def verdicts(output):
+        found = re.findall(r"(?m)^(?:Success|\w+_Errors|PTRANS_residual)=.*", output)
+        assert "Success=1" in found
+        return tuple(found)
+
+    def random_access(runs):
+        """It tests a request after each update of 8 bytes, and so is where the shim shows most."""
+        return [float(re.search(r"(?m)^MPIRandomAccess_time=(.*)", run.output)[1]) for run in runs]
+
+    plain, watched, accused = compare(job, repeats, ["hpcc"], "hpccoutf.txt")
+    part = Estimate.median_of(percents(random_access(plain), random_access(watched)))
+    remark = f"; MPIRandomAccess alone {part.value:.1f} ± {part.noise:.1f} %"
+    return results("hpcc", plain, watched, accused, verdicts, remark)
+
+
+def gromacs(job, repeats):
+    def gmx(*arguments):
+        succeeded(job.run("gmx", *arguments, shim=False))
+
+    topology = '#include "oplsaa.ff/forcefield.itp"\n#include "oplsaa.ff/spce.itp"\n[system]\nwater\n[molecules]\n'
+    (job.directory / "topol.top").write_text(topology)
+    (job.directory / "grompp.mdp").write_text("nsteps=1000\ndt=0.001\ncoulombtype=PME\ngen-vel=yes\ngen-seed=1\n")
+    gmx("solvate", "-cs", "spc216.gro", "-box", 3.5, "-o", "conf.gro", "-p", "topol.top")
+    gmx("grompp")
+    argv = ["gmx_mpi", "mdrun", "-ntomp", 1, "-pin", "off", "-reprod", "-dlb", "no", "-notunepme"]
+    return results("GROMACS", *compare(job, repeats, argv, "confout.gro"), outcome=str)
