@@ -53,7 +53,7 @@ void ht_json_caller(struct ht_text *json, const char *key, uintptr_t address)
     ht_json_string(json, key, frame);
 }
 
-void ht_stack_prepare(void)
+uintptr_t ht_stack_prepare(void)
 {
     void *library = libgcc.walk ? NULL : dlopen("libgcc_s.so.1", RTLD_NOW | RTLD_LOCAL);
 
@@ -61,6 +61,7 @@ void ht_stack_prepare(void)
         *(void **)&libgcc.walk = dlsym(library, "_Unwind_Backtrace");
     if (!libgcc.walk)
         dlerror();
+    return (uintptr_t)libgcc.walk;
 }
 
 static _Unwind_Reason_Code take_frame(struct _Unwind_Context *frame, void *context)

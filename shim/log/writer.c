@@ -89,7 +89,8 @@ static int64_t do_chores(void)
         return IDLE_MS;
     if (now >= due) {
         ht_control_poll();
-        due = now + (ht_control_pause() < ht_settings.heartbeat ? ht_control_pause() : ht_settings.heartbeat);
+        int64_t pause = ht_control_pause();
+        due = now + (pause < ht_settings.heartbeat ? pause : ht_settings.heartbeat);
         ht_state_update();
     }
     return due - now;

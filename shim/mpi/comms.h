@@ -40,14 +40,6 @@ static inline uint32_t ht_mpi_hash(uint32_t handle, unsigned bits)
     return handle * HT_MPI_MULTIPLIER >> (32 - bits);
 }
 
-/* Returns the key of a test: its request, the address of its requests, or else whom it probes. */
-static inline uint32_t ht_mpi_test_key(struct ht_mpi_row row, const struct ht_mpi_arguments *arguments)
-{
-    if (row.request)
-        return (uint32_t)arguments->requests;
-    return row.comm ? arguments->comm * HT_MPI_MULTIPLIER + (uint32_t)arguments->peer : 1;
-}
-
 /* Returns a handle's entry, or else the empty one. It calls nothing, so a wrapper's arguments stay in their
  * registers. */
 static inline __attribute__((always_inline)) struct ht_mpi_comm *ht_mpi_comm_place(uint32_t handle)

@@ -22,6 +22,14 @@ static inline uint32_t ht_mpi_request_key(uint32_t handle)
     return handle * HT_MPI_MULTIPLIER;
 }
 
+/* Hot path. Returns the key of a test: its request, the address of its requests, or else whom it probes. */
+static inline uint32_t ht_mpi_test_key(struct ht_mpi_row row, const struct ht_mpi_arguments *arguments)
+{
+    if (row.request)
+        return (uint32_t)arguments->requests;
+    return row.comm ? arguments->comm * HT_MPI_MULTIPLIER + (uint32_t)arguments->peer : 1;
+}
+
 /* Slow path, for a key that is new or has lost its first choice. When all its places are taken, it
  * displaces another request, which is unknown from then on. */
 struct ht_mpi_request *ht_mpi_request_claim(uint32_t key);

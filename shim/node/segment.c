@@ -80,7 +80,7 @@ static void take_seat(void)
 
     for (own.seat = seats(); own.seat < seats() + SEATS; own.seat++) {
         uint64_t word = HT_LOAD(*own.seat);
-        if (word & FUTEX_TID_MASK)
+        if (!ht_is_vacant(word))
             continue;
         entrust_to_kernel(); /* first, or a kill in between would keep the seat taken for ever */
         if (HT_CAS(*own.seat, word, name))
@@ -100,7 +100,7 @@ static void leave_seat(void)
 static bool is_deserted(void)
 {
     for (const uint64_t *seat = seats(); seat < seats() + SEATS; seat++)
-        if (HT_LOAD(*seat) & FUTEX_TID_MASK)
+        if (!ht_is_vacant(HT_LOAD(*seat)))
             return false;
     return true;
 }

@@ -4,7 +4,6 @@
 #include "shim/system.h"
 
 #include <errno.h>
-#include <linux/futex.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -28,15 +27,10 @@ static uint32_t mark_in(uint64_t word)
     return (uint32_t)(word >> 32);
 }
 
-static bool is_vacant(uint64_t word)
-{
-    return !(word & FUTEX_TID_MASK);
-}
-
 static bool has_vacancy(const struct ht_semaphore *semaphore)
 {
     for (unsigned i = 0; i < semaphore->slots; i++)
-        if (is_vacant(HT_LOAD(semaphore->memory->places[i])))
+        if (ht_is_vacant(HT_LOAD(semaphore->memory->places[i])))
             return true;
     return false;
 }
@@ -44,7 +38,7 @@ static bool has_vacancy(const struct ht_semaphore *semaphore)
 static bool claim(const struct ht_semaphore *semaphore, struct ht_turn *turn)
 {
     for (unsigned i = 0; i < semaphore->slots; i++) {
-        for (uint64_t word; is_vacant(word = HT_LOAD(semaphore->memory->places[i]));) {
+        for (uint64_t word; ht_is_vacant(word = HT_LOAD(semaphore->memory->places[i]));) {
             uint32_t mark = semaphore->pid << COUNT_BITS | ((mark_in(word) + 1) & COUNT_MASK);
             if (HT_CAS(semaphore->memory->places[i], word, word_of(mark, semaphore->tid))) {
                 *turn = (struct ht_turn){mark, (uint16_t)i, (uint8_t)HT_LOAD(semaphore->edition)};
@@ -147,7 +141,7 @@ struct ht_semaphore_view ht_semaphore_look(const struct ht_semaphore *semaphore)
     for (unsigned i = 0; i < semaphore->slots; i++) {
         uint64_t word = i ? HT_LOAD(semaphore->memory->places[i]) : view.first;
         view.digest = ht_hash(view.digest, &word, sizeof word);
-        blocks &= !is_vacant(word);
+        blocks &= !ht_is_vacant(word);
     }
     if (blocks) {
         view.pid = mark_in(view.first) >> COUNT_BITS;

@@ -7,8 +7,15 @@
 #ifndef HT_SEMAPHORE_H
 #define HT_SEMAPHORE_H
 
+#include <linux/futex.h>
 #include <stdbool.h>
 #include <stdint.h>
+
+/* Says whether a word whose low half is a robust futex names no thread. */
+static inline bool ht_is_vacant(uint64_t word)
+{
+    return !(word & FUTEX_TID_MASK);
+}
 
 /* All zeros is a free semaphore. */
 struct ht_semaphore_memory {

@@ -6,7 +6,6 @@
 #include "shim/unwind/image.h"
 #include "shim/unwind/libunwind.h"
 
-#include <dlfcn.h>
 #include <execinfo.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -39,8 +38,7 @@ void ht_unwind_load(void)
     glibc_is_warm = !libunwind_address && backtrace(&frame, 1) > 0;
 
     struct ht_module libgcc;
-    void *handle = glibc_is_warm ? dlopen("libgcc_s.so.1", RTLD_LAZY | RTLD_NOLOAD) : NULL;
-    if (handle && ht_module_find((uintptr_t)dlsym(handle, "_Unwind_Backtrace"), &libgcc)) {
+    if (glibc_is_warm && ht_module_find(ht_stack_prepare(), &libgcc)) {
         libgcc_start = libgcc.start;
         libgcc_end = libgcc.end;
     }

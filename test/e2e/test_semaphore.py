@@ -8,6 +8,7 @@ import time
 import pytest
 from harness import LIBRARY, build_library, wait_for
 from puppets import QUICK_ABORT, Island, as_rank, puppet
+from why_support import report_words
 
 PATIENT = {"timeout": "off", "lock_wait": "1h"}  # a lost turn then hangs the test
 
@@ -78,7 +79,7 @@ def test_a_holder_in_another_pid_namespace_is_waited_for_and_not_taken_for_a_nam
     assert node.run(*contained, f"{turns} passes; :", job="other", lock_wait="300ms").stdout == "inside\n"
     (overdue,) = job.records("overdue")
     assert "holder_pid" not in overdue
-    assert "behind a process of another container" in " ".join(job.hangtrap("report").stdout.split())
+    assert "behind a process of another container" in report_words(job)
 
 
 def test_a_holder_is_in_the_log_before_anyone_overlaps_with_it(job, node, turns):
