@@ -56,22 +56,29 @@ static void add_known(struct ht_text *json, const char *key, const char *value)
         ht_json_string(json, key, value);
 }
 
-/* Copies string `index` of a NULL-terminated vector. Returns false at its end. */
-static bool peek_word(char **vector, size_t index, char word[MAX_WORD])
+/* A NULL-terminated vector of strings, being read. */
+struct words {
+    char **vector;
+    struct ht_window pointers, strings;
+};
+
+/* Copies string `index`. Returns false at the end. */
+static bool peek_word(struct words *words, size_t index, char word[MAX_WORD])
 {
     uintptr_t address;
-    return ht_peek((uintptr_t)(vector + index), &address, sizeof address) && address &&
-           ht_peek_string(address, word, MAX_WORD);
+    return ht_peek_through(&words->pointers, (uintptr_t)(words->vector + index), &address, sizeof address) &&
+           address && ht_peek_string(&words->strings, address, word, MAX_WORD);
 }
 
 static void add_command(struct ht_text *json, bool *cut)
 {
+    struct words arguments = {.vector = ht_identity.argv};
     char word[MAX_WORD];
     bool secret_follows = false;
 
     ht_json_array(json, "command");
     struct list list = list_of(json, COMMAND_ROOM, cut);
-    for (int i = 0; i < ht_identity.argc && peek_word(ht_identity.argv, (size_t)i, word); i++) {
+    for (int i = 0; i < ht_identity.argc && peek_word(&arguments, (size_t)i, word); i++) {
         if (i > 0)
             ht_make_argument_public(word, sizeof word, &secret_follows);
         ht_json_string(json, NULL, word);
@@ -84,11 +91,11 @@ static void add_command(struct ht_text *json, bool *cut)
 static void add_settings(struct ht_text *json, enum ht_variable_kind kind, size_t room, bool *cut)
 {
     char name[MAX_WORD];
-    char **variables = __atomic_load_n(&environ, __ATOMIC_RELAXED);
+    struct words variables = {.vector = __atomic_load_n(&environ, __ATOMIC_RELAXED)};
 
     ht_json_object(json, "environment");
     struct list list = list_of(json, room, cut);
-    for (size_t i = 0; variables && i < MAX_VARIABLES && peek_word(variables, i, name); i++) {
+    for (size_t i = 0; variables.vector && i < MAX_VARIABLES && peek_word(&variables, i, name); i++) {
         char *value = strchr(name, '=');
         if (!value || ht_variable_kind(name) != kind)
             continue;
@@ -107,14 +114,12 @@ static bool is_of_interest(const char *file)
     return false;
 }
 
-static bool add_library(const struct ht_module *module, void *context)
+static void add_library(const struct ht_module *module, void *context)
 {
     struct list *list = context;
     const char *file = basename(module->path), *version = NULL;
     char name[HT_PROBE_WORD], real[HT_PATH_MAX];
 
-    if (!is_of_interest(file))
-        return true;
     HT_FORMAT(name, "%s", file);
     name[strcspn(name, ".-")] = '\0'; /* Python wheels put a hash after a dash */
     ht_probe_real_path(module->path, real, sizeof real);
@@ -130,7 +135,6 @@ static bool add_library(const struct ht_module *module, void *context)
     add_known(list->json, "build_id", module->build_id);
     ht_json_end_object(list->json);
     keep_item(list);
-    return true;
 }
 
 static void add_adapter(const struct ht_adapter *adapter, void *context)
@@ -186,7 +190,7 @@ static uint64_t define_facts(struct ht_text json)
     add_node(&json, &cut);
     ht_json_array(&json, "libraries");
     struct list list = list_of(&json, LIBRARY_ROOM, &cut);
-    ht_modules_each(add_library, &list);
+    ht_modules_named(is_of_interest, add_library, &list);
     ht_json_end_array(&json);
     add_settings(&json, HT_VARIABLE_SHARED, SETTING_ROOM, &cut);
     if (cut)

@@ -71,10 +71,10 @@ static void read_path(struct ht_module *module, const struct link_map *link)
     char name[sizeof module->path] = "";
 
     if (link->l_prev) {
-        ht_peek_string((uintptr_t)link->l_name, name, sizeof name);
+        ht_peek_string(NULL, (uintptr_t)link->l_name, name, sizeof name);
     } else if (getauxval(AT_BASE) == 0 && ht_identity.argc > 0) {
         /* Started as "ld.so PROGRAM", so /proc names the loader. */
-        ht_peek_string((uintptr_t)ht_identity.argv[0], name, sizeof name);
+        ht_peek_string(NULL, (uintptr_t)ht_identity.argv[0], name, sizeof name);
     } else if (readlink("/proc/self/exe", name, sizeof name - 1) > 0 ||
                readlink("/proc/thread-self/exe", name, sizeof name - 1) > 0) {
         /* QEMU emulates only the first; only the second works once the main thread has left. */
@@ -132,6 +132,21 @@ void ht_modules_each(bool (*visit)(const struct ht_module *module, void *context
          i++)
         if (load(&link, &module) && !visit(&module, context))
             return;
+}
+
+void ht_modules_named(bool (*is_wanted)(const char *file),
+                      void (*visit)(const struct ht_module *module, void *context), void *context)
+{
+    struct link_map link = {.l_next = (struct link_map *)first_link()};
+    struct ht_window window = {0};
+    struct ht_module module;
+
+    for (int i = 0; i < MAX_MODULES && link.l_next &&
+                    ht_peek_through(&window, (uintptr_t)link.l_next, &link, sizeof link);
+         i++)
+        if (ht_peek_string(&window, (uintptr_t)link.l_name, module.path, sizeof module.path) &&
+            is_wanted(basename(module.path)) && load(&link, &module))
+            visit(&module, context);
 }
 
 static bool search_list(uintptr_t address, struct ht_module *module)

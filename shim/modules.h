@@ -29,6 +29,10 @@ bool ht_module_find(uintptr_t address, struct ht_module *module);
 /* Calls `visit` for each module, until it returns false. */
 void ht_modules_each(bool (*visit)(const struct ht_module *module, void *context), void *context);
 
+/* Calls `visit` for each library whose file has a wanted name. It reads little of the others. */
+void ht_modules_named(bool (*is_wanted)(const char *file),
+                      void (*visit)(const struct ht_module *module, void *context), void *context);
+
 /* Queues the module's definition for the log. */
 void ht_module_log(const struct ht_module *module);
 

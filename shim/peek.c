@@ -7,7 +7,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#define PAGE 4096 /* no system has smaller ones */
+#define PAGE HT_SMALLEST_PAGE
 
 static __thread int channel[2];
 static __thread bool has_channel;
@@ -36,24 +36,42 @@ static bool copy_within_page(uintptr_t address, void *out, size_t size)
     return true;
 }
 
-bool ht_peek(uintptr_t address, void *out, size_t size)
+static bool copy_through(struct ht_window *window, uintptr_t address, void *out, size_t size)
+{
+    uintptr_t page = address - address % PAGE;
+
+    if (!window)
+        return copy_within_page(address, out, size);
+    if (!page || window->page != page)
+        window->page = copy_within_page(page, window->bytes, PAGE) ? page : 0;
+    if (window->page)
+        memcpy(out, window->bytes + address % PAGE, size);
+    return window->page;
+}
+
+bool ht_peek_through(struct ht_window *window, uintptr_t address, void *out, size_t size)
 {
     for (size_t done = 0, part; done < size; done += part) {
         part = PAGE - (address + done) % PAGE;
         part = part < size - done ? part : size - done;
-        if (!copy_within_page(address + done, (char *)out + done, part))
+        if (!copy_through(window, address + done, (char *)out + done, part))
             return false;
     }
     return true;
 }
 
-bool ht_peek_string(uintptr_t address, char *out, size_t size)
+bool ht_peek(uintptr_t address, void *out, size_t size)
+{
+    return ht_peek_through(NULL, address, out, size);
+}
+
+bool ht_peek_string(struct ht_window *window, uintptr_t address, char *out, size_t size)
 {
     out[size - 1] = '\0';
     for (size_t done = 0, part; done < size - 1; done += part) {
         part = PAGE - (address + done) % PAGE;
         part = part < size - 1 - done ? part : size - 1 - done;
-        if (!copy_within_page(address + done, out + done, part)) {
+        if (!copy_through(window, address + done, out + done, part)) {
             out[0] = '\0';
             return false;
         }

@@ -32,14 +32,28 @@ static bool equal(const char *one, const char *other)
     return rest && !*rest;
 }
 
-static const void *table(struct ht_object object, ElfW(Sxword) tag)
+static struct tables tables_of(struct ht_object object)
 {
+    struct tables tables = {0};
+
     for (const ElfW(Dyn) *entry = object.dynamic; entry && entry->d_tag != DT_NULL; entry++) {
         /* The loader relocates some of these in place, and none where the section is read-only. */
-        if (entry->d_tag == tag)
-            return (const void *)(entry->d_un.d_ptr + (entry->d_un.d_ptr < object.bias ? object.bias : 0));
+        const void *at =
+            (const void *)(entry->d_un.d_ptr + (entry->d_un.d_ptr < object.bias ? object.bias : 0));
+        if (entry->d_tag == DT_STRTAB)
+            tables.strings = at;
+        else if (entry->d_tag == DT_SYMTAB)
+            tables.symbols = at;
+        else if (entry->d_tag == DT_VERSYM)
+            tables.versions = at;
+        else if (entry->d_tag == DT_VERDEF)
+            tables.definitions = at;
+        else if (entry->d_tag == DT_GNU_HASH)
+            tables.gnu_hash = at;
+        else if (entry->d_tag == DT_HASH)
+            tables.old_hash = at;
     }
-    return NULL;
+    return tables;
 }
 
 static bool has_version(const struct tables *tables, uint32_t index, const char *version)
@@ -100,8 +114,7 @@ static uint32_t search_old(const struct tables *tables, const char *name, const 
 
 const ElfW(Sym) * ht_symbol_find(struct ht_object object, const char *name, const char *version)
 {
-    struct tables tables = {table(object, DT_STRTAB), table(object, DT_SYMTAB),   table(object, DT_VERSYM),
-                            table(object, DT_VERDEF), table(object, DT_GNU_HASH), table(object, DT_HASH)};
+    struct tables tables = tables_of(object);
     if (!tables.strings || !tables.symbols || (!tables.gnu_hash && !tables.old_hash))
         return NULL;
 
@@ -119,7 +132,7 @@ void *ht_symbol_address(struct ht_object object, const char *name, const char *v
 
 bool ht_object_needs(const struct link_map *user, const struct link_map *library)
 {
-    const char *strings = table(ht_object_of(user), DT_STRTAB), *file = library->l_name;
+    const char *strings = tables_of(ht_object_of(user)).strings, *file = library->l_name;
 
     /* A dependency is loaded from a file of the name that was asked for. */
     for (const char *at = file; *at; at++)

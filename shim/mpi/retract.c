@@ -61,17 +61,25 @@ static int protection_of(const struct dl_phdr_info *object, uintptr_t page, uint
     return protection;
 }
 
-static void clear_word(const struct dl_phdr_info *object, uintptr_t *word)
+/* The words lie in one segment. */
+static void clear_words(const struct dl_phdr_info *object, uintptr_t *const *words, size_t count)
 {
-    uintptr_t page_size = (uintptr_t)getpagesize(), page = (uintptr_t)word & -page_size;
-    int protection = protection_of(object, page, page_size);
+    uintptr_t page_size = (uintptr_t)getpagesize(), first = UINTPTR_MAX, last = 0;
 
-    if (protection & PROT_WRITE) {
-        *word = 0;
-    } else if (protection && mprotect((void *)page, page_size, protection | PROT_WRITE) == 0) {
-        *word = 0;
-        mprotect((void *)page, page_size, protection);
+    for (size_t i = 0; i < count; i++) {
+        uintptr_t page = (uintptr_t)words[i] & -page_size;
+        first = page < first ? page : first;
+        last = page > last ? page : last;
     }
+    int protection = count ? protection_of(object, first, page_size) : 0;
+    bool guarded = !(protection & PROT_WRITE);
+    if (!protection ||
+        (guarded && mprotect((void *)first, last - first + page_size, protection | PROT_WRITE) != 0))
+        return;
+    for (size_t i = 0; i < count; i++)
+        *words[i] = 0;
+    if (guarded)
+        mprotect((void *)first, last - first + page_size, protection);
 }
 
 /* Takes no lock but the one that dl_iterate_phdr holds already. */
@@ -84,7 +92,9 @@ static bool is_absent_mpi_call(const char *name)
 /* The loader passes over a symbol whose value is 0. */
 static void hide_exports(const struct dl_phdr_info *shim)
 {
+    uintptr_t *values[HT_COUNT(ht_mpi_real)];
     char name[HT_MPI_NAME_MAX];
+    size_t count = 0;
 
     for (unsigned i = 0; i < HT_COUNT(ht_mpi_real); i++) {
         if (HT_LOAD(ht_mpi_real[i].found))
@@ -92,8 +102,9 @@ static void hide_exports(const struct dl_phdr_info *shim)
         const ElfW(Sym) *symbol =
             ht_symbol_find(ht_object_of(ht_own_map()), ht_mpi_symbol_name(i, name), NULL);
         if (symbol)
-            clear_word(shim, (uintptr_t *)&symbol->st_value);
+            values[count++] = (uintptr_t *)&symbol->st_value;
     }
+    clear_words(shim, values, count);
 }
 
 static void unbind(const struct dl_phdr_info *object, struct tables tables)
@@ -104,7 +115,7 @@ static void unbind(const struct dl_phdr_info *object, struct tables tables)
 
         if (ELF64_ST_BIND(symbol->st_info) == STB_WEAK && symbol->st_shndx == SHN_UNDEF &&
             is_absent_mpi_call(tables.names + symbol->st_name) && ht_is_own_code((const void *)*word))
-            clear_word(object, word);
+            clear_words(object, &word, 1);
     }
 }
 

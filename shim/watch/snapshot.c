@@ -119,7 +119,8 @@ static void describe_sleep(struct ht_text *json, int tid, const struct ht_captur
     memset(text, 0, sizeof text);
     HT_FORMAT(path, "/proc/self/task/%d/fd/%d", tid, (int)capture->arguments[0]);
     if ((info->file == DESCRIPTOR && readlink(path, text, sizeof text - 1) > 0) ||
-        (info->file == SECOND_IS_PATH && ht_peek_string(capture->arguments[1], text, sizeof text) && text[0]))
+        (info->file == SECOND_IS_PATH && ht_peek_string(NULL, capture->arguments[1], text, sizeof text) &&
+         text[0]))
         ht_json_string(json, "file", text);
 }
 
