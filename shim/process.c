@@ -1,5 +1,6 @@
 #include "shim/process.h"
 
+#include "shim/loader.h"
 #include "shim/log.h"
 #include "shim/log/directory.h"
 #include "shim/log/queue.h"
@@ -120,7 +121,7 @@ static bool join(void)
     return true;
 }
 
-static void log_start(void)
+static void log_start(bool tried_unwinders)
 {
     char buffer[768];
     struct ht_text json = HT_TEXT(buffer);
@@ -136,10 +137,19 @@ static void log_start(void)
     if (ht_identity.late)
         ht_json_bool(&json, "late", true);
     ht_log_event(&json);
-    if (strcmp(ht_unwinder_name(), "libunwind") != 0)
+    if (!tried_unwinders)
+        ht_note("loader", "another thread holds the loader's lock; stacks are inferred until a later watched "
+                          "call finds it free");
+    else if (strcmp(ht_unwinder_name(), "libunwind") != 0)
         ht_note("unwinder", "libunwind is not installed, so glibc's unwinder is used, and the stacks of "
                             "sleeping threads are inferred");
     ht_log_want_facts();
+}
+
+static void load_unwinders(const void *subject __attribute__((unused)))
+{
+    ht_unwind_load();
+    ht_stack_prepare();
 }
 
 static bool start(void)
@@ -147,15 +157,14 @@ static bool start(void)
     if (!join())
         return false;
     ht_faults_guard_table();
-    ht_unwind_load();
-    ht_stack_prepare();
+    bool tried_unwinders = ht_loader_run(load_unwinders, &phase);
     if (!ht_threads_start()) {
         ht_say("cannot start the watchdog: %s; this process is not watched", ht_errno_name(errno));
         ht_writer_give_up();
         ht_table_leave();
         return false;
     }
-    log_start();
+    log_start(tried_unwinders);
     ht_termination_install();
     return true;
 }
@@ -184,7 +193,7 @@ bool ht_process_start_late(void)
         return false;
     ht_identity.late = true;
     ht_unwind_prepare();
-    log_start();
+    log_start(true);
     return true;
 }
 

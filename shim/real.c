@@ -1,5 +1,6 @@
 #include "shim/real.h"
 
+#include "shim/loader.h"
 #include "shim/symbols.h"
 #include "shim/system.h"
 
@@ -16,7 +17,7 @@ bool ht_is_own_code(const void *address)
     return (uintptr_t)address >= (uintptr_t)__ehdr_start && (uintptr_t)address < (uintptr_t)_etext;
 }
 
-const struct link_map *ht_map_at(const void *address)
+static const struct link_map *ask_loader_for_map(const void *address)
 {
     Dl_info info;
     void *map = NULL;
@@ -31,10 +32,43 @@ const struct link_map *ht_own_map(void)
     if (map)
         return map;
     /* dladdr reads every symbol of the object that it finds. The loader has few, and comes after the shim. */
-    for (map = ht_map_at((const void *)getauxval(AT_BASE)); map && map->l_ld != _DYNAMIC;)
+    for (map = ask_loader_for_map((const void *)getauxval(AT_BASE)); map && map->l_ld != _DYNAMIC;)
         map = map->l_prev;
-    HT_STORE(own, map ? map : ht_map_at(__ehdr_start));
+    HT_STORE(own, map ? map : ask_loader_for_map(__ehdr_start));
     return HT_LOAD(own);
+}
+
+struct search {
+    uintptr_t address;
+    const struct link_map *map;
+};
+
+static int holds_address(struct dl_phdr_info *info, size_t size, void *context)
+{
+    struct search *search = context;
+    (void)size;
+
+    for (const ElfW(Phdr) *header = info->dlpi_phdr; header < info->dlpi_phdr + info->dlpi_phnum; header++) {
+        if (header->p_type != PT_LOAD ||
+            search->address - info->dlpi_addr - header->p_vaddr >= header->p_memsz)
+            continue;
+        for (search->map = ht_own_map(); search->map->l_prev;)
+            search->map = search->map->l_prev;
+        while (search->map && search->map->l_name != info->dlpi_name)
+            search->map = search->map->l_next;
+        return 1;
+    }
+    return 0;
+}
+
+/* dladdr would wait while any constructor runs, but alone knows the objects of dlmopen. */
+const struct link_map *ht_map_at(const void *address)
+{
+    struct search search = {(uintptr_t)address, NULL};
+
+    ht_own_map(); /* its first call takes the loader's lock, which must not come second */
+    dl_iterate_phdr(holds_address, &search);
+    return search.map || ht_loader_is_taken() ? search.map : ask_loader_for_map(address);
 }
 
 /* dlsym cannot be asked for itself, and neither can dlvsym, which the shim replaces too. */
@@ -128,10 +162,23 @@ static void *look_in_loaded(const char *library, const char *name, const char *v
 
 void *ht_real_below(const struct link_map *map, const char *name, const char *version)
 {
+    if (!map || !*map->l_name)
+        return NULL;
+
     int saved = errno;
-    void *found = map && *map->l_name ? look_in_loaded(map->l_name, name, version) : NULL;
+    void *found = ht_symbol_address(ht_object_of(map), name, version);
+    if (!found || ht_is_own_code(found))
+        found = look_in_loaded(map->l_name, name, version);
     errno = saved;
     return found;
+}
+
+static void keep(const void *address)
+{
+    const struct link_map *map = ht_map_at(address);
+
+    if (map && !dlopen(map->l_name, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE))
+        dlerror();
 }
 
 void ht_real_keep(const void *address)
@@ -140,10 +187,24 @@ void ht_real_keep(const void *address)
     int saved = errno;
     const struct link_map *map = ht_map_at(address);
 
-    if (map && *map->l_name && HT_SWAP(last, map) != map &&
-        !dlopen(map->l_name, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE))
-        dlerror();
+    if (map && *map->l_name && HT_SWAP(last, map) != map)
+        ht_loader_run(keep, map->l_ld);
     errno = saved;
+}
+
+/* Asks the loader, which alone knows the order of its scopes. */
+static void *choose(const char *name, const char *version, const char *const *sonames)
+{
+    void *real = look_quietly(RTLD_NEXT, name, version);
+
+    /* Counting first spares a search of the file system for each library that is not loaded. */
+    if (!real && sonames && ht_real_count(name, version, &real) > 1) {
+        void *named = NULL;
+        for (; !named && *sonames; sonames++)
+            named = look_in_loaded(*sonames, name, version);
+        real = named ? named : real;
+    }
+    return real;
 }
 
 void *ht_real_find(const char *name, const char *version, const char *const *sonames)
@@ -153,14 +214,8 @@ void *ht_real_find(const char *name, const char *version, const char *const *son
         return real;
 
     int saved = errno;
-    real = look_quietly(RTLD_NEXT, name, version);
-    /* Counting first spares a search of the file system for each library that is not loaded. */
-    if (!real && sonames && ht_real_count(name, version, &real) > 1) {
-        void *named = NULL;
-        for (; !named && *sonames; sonames++)
-            named = look_in_loaded(*sonames, name, version);
-        real = named ? named : real;
-    }
+    if (!sonames || !ht_loader_is_taken() || ht_real_count(name, version, &real) > 1)
+        real = choose(name, version, sonames);
     if (real)
         ht_real_keep(real);
     errno = saved;

@@ -1,6 +1,7 @@
 /* Which GPUs this process uses, and how its calls appear in the log. */
 #include "shim/describe.h"
 #include "shim/hooks/cuda.h"
+#include "shim/loader.h"
 #include "shim/log.h"
 #include "shim/process.h"
 #include "shim/real.h"
@@ -50,7 +51,12 @@ static unsigned gpu_of_context(uintptr_t context)
 void ht_cuda_use_driver(const void *function)
 {
     const struct link_map *map = HT_LOAD(get_bus) ? NULL : ht_map_at(function);
-    void *bus = map ? ht_real_below(map, "cuDeviceGetPCIBusId", NULL) : NULL;
+    const char *name = "cuDeviceGetPCIBusId";
+
+    /* If `function` is an interposer's, the search goes on through the loader. */
+    if (!map || (!ht_symbol_find(ht_object_of(map), name, NULL) && ht_loader_is_taken()))
+        return;
+    void *bus = ht_real_below(map, name, NULL);
     if (bus) {
         HT_STORE(get_current_device, ht_real_below(map, "cuCtxGetDevice", NULL));
         HT_STORE(get_bus, bus);

@@ -2,6 +2,8 @@
 
 #include "shim/modules.h"
 #include "shim/peek.h"
+#include "shim/real.h"
+#include "shim/resident.h"
 #include "shim/system.h"
 #include "shim/unwind/image.h"
 #include "shim/unwind/libunwind.h"
@@ -9,15 +11,15 @@
 #include <execinfo.h>
 #include <setjmp.h>
 #include <signal.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #define SCAN_BYTES ((uintptr_t)256 * 1024) /* the largest frame that a scan gets past */
 #define MAX_CANDIDATES 8                   /* return addresses that it chooses among */
+#define WRAPPER_BYTES 1024                 /* of a frame: more than any wrapper's, and less than a signal's */
 #define WORD sizeof(uintptr_t)
 #define BIT(number) (UINT64_C(1) << (number))
 
-static uintptr_t libunwind_address;
+static uintptr_t libunwind_address, prepared_for;
 static bool has_libunwind, glibc_is_warm;
 static uintptr_t libgcc_start, libgcc_end;
 static __thread sigjmp_buf *rescue;
@@ -33,72 +35,36 @@ struct walk {
 
 void ht_unwind_load(void)
 {
-    libunwind_address = libunwind_address ? libunwind_address : ht_libunwind_load();
-    void *frame;
-    glibc_is_warm = !libunwind_address && backtrace(&frame, 1) > 0;
-
+    uintptr_t address = libunwind_address ? libunwind_address : ht_libunwind_load();
     struct ht_module libgcc;
-    if (glibc_is_warm && ht_module_find(ht_stack_prepare(), &libgcc)) {
+    void *frame;
+
+    HT_STORE(libunwind_address, address);
+    if (address || backtrace(&frame, 1) <= 0)
+        return;
+    if (ht_module_find(ht_stack_prepare(), &libgcc)) {
         libgcc_start = libgcc.start;
         libgcc_end = libgcc.end;
     }
-}
-
-static void touch_pages(uintptr_t start, uintptr_t end)
-{
-    for (uintptr_t at = start & ~(uintptr_t)4095; at < end; at += 4096)
-        (void)*(const volatile char *)at;
-}
-
-/* The kernel maps the neighbours of each page that is touched. This undoes that. */
-static void drop_pages(uintptr_t start, uintptr_t end)
-{
-    uintptr_t size = (uintptr_t)getpagesize(), first = (start + size - 1) & -size, last = end & -size;
-    if (first < last)
-        madvise((void *)first, last - first, MADV_DONTNEED);
-}
-
-static bool is_last(const struct ht_module *module, const struct ht_segment *segment)
-{
-    return segment + 1 == module->segments + HT_MAX_SEGMENTS || !segment[1].start;
-}
-
-/* Leaves out the unwind tables, which are read from the file when a page fault could block, and the bulk of
- * the wrappers. The last segment's size leaves out its zeroed data, which costs no memory to read. */
-static void touch_module(uintptr_t address)
-{
-    extern const char __start_ht_bulk[] __attribute__((visibility("hidden"))),
-        __stop_ht_bulk[] __attribute__((visibility("hidden")));
-    struct ht_module module;
-
-    if (!ht_module_find(address, &module))
-        return;
-    for (const struct ht_segment *segment = module.segments; segment < module.segments + HT_MAX_SEGMENTS;
-         segment++) {
-        uintptr_t start = segment->start;
-        uintptr_t end = segment->writable && is_last(&module, segment) ? module.end : start + segment->size;
-        uintptr_t tables =
-            module.unwind_index > start && module.unwind_index < end ? module.unwind_index : end;
-        if ((uintptr_t)__start_ht_bulk > start && (uintptr_t)__start_ht_bulk < end) {
-            touch_pages(start, (uintptr_t)__start_ht_bulk);
-            touch_pages((uintptr_t)__stop_ht_bulk, tables); /* constants may follow it */
-            drop_pages((uintptr_t)__start_ht_bulk, (uintptr_t)__stop_ht_bulk);
-        } else {
-            touch_pages(start, tables);
-        }
-        if (!segment->writable)
-            drop_pages(tables, end);
-    }
+    HT_STORE(glibc_is_warm, true);
 }
 
 void ht_unwind_prepare(void)
 {
+    prepared_for = HT_LOAD(libunwind_address);
     ht_modules_prefault();
     ht_image_prefault();
-    has_libunwind = ht_libunwind_prepare(); /* first, since it reads the tables that touch_module drops */
-    touch_module((uintptr_t)ht_unwind_prepare);
-    if (libunwind_address)
-        touch_module(libunwind_address);
+    has_libunwind =
+        prepared_for && ht_libunwind_prepare(); /* first, since it reads tables that are dropped */
+    ht_make_resident((uintptr_t)ht_unwind_prepare);
+    if (prepared_for)
+        ht_make_resident(prepared_for);
+}
+
+void ht_unwind_follow(void)
+{
+    if (HT_LOAD(libunwind_address) != prepared_for)
+        ht_unwind_prepare();
 }
 
 const char *ht_unwinder_name(void)
@@ -145,7 +111,7 @@ void ht_unwind_own(const ucontext_t *context, struct ht_stack *stack)
 
     stack->count = 0;
     ht_arch_registers(&registers, context);
-    if (!glibc_is_warm || may_be_unwinding(&registers))
+    if (!HT_LOAD(glibc_is_warm) || may_be_unwinding(&registers))
         return;
     sigemptyset(&faults);
     sigaddset(&faults, SIGSEGV);
@@ -282,6 +248,14 @@ static bool jump_to_anchor(struct walk *walk)
     return true;
 }
 
+/* A scan of the wrapper's own frame could find nothing but stale return addresses. */
+static bool is_in_wrapper(const struct walk *walk)
+{
+    const struct ht_anchor *anchor = next_anchor(walk);
+    return anchor && !walk->inferred && ht_is_own_code((const void *)walk->pc) &&
+           anchor->frame - walk->sp < WRAPPER_BYTES;
+}
+
 void ht_unwind(const struct ht_registers *registers, const struct ht_anchor *anchors, unsigned anchor_count,
                struct ht_stack *stack)
 {
@@ -298,6 +272,6 @@ void ht_unwind(const struct ht_registers *registers, const struct ht_anchor *anc
         return;
     }
     while (stack->count < HT_MAX_FRAMES && !follow_tables(&walk))
-        if (!scan(&walk) && !jump_to_anchor(&walk))
+        if ((is_in_wrapper(&walk) || !scan(&walk)) && !jump_to_anchor(&walk))
             return;
 }

@@ -8,8 +8,11 @@
 /* Slow path. Loads libunwind, and warms up glibc's unwinder, whose first use enters the loader. */
 void ht_unwind_load(void);
 
-/* Watchdog thread, once after that. Makes all that unwinding touches present in memory. */
+/* Watchdog thread, at its start. Makes all that unwinding touches present in memory. */
 void ht_unwind_prepare(void);
+
+/* Watchdog thread. Takes up libunwind if it has been loaded since. */
+void ht_unwind_follow(void);
 
 /* Returns "libunwind" or "glibc". */
 const char *ht_unwinder_name(void);
