@@ -86,6 +86,18 @@ static char *scratch_path(char path[HT_FILE_PATH_MAX], unsigned number)
     return path_in(path, number, HT_FORMAT(name, ".%s.%d", ht_identity.host, ht_identity.pid), "");
 }
 
+/* Whoever hangs while creating or looking up a name holds a lock of the kernel's, for which the next process
+ * would wait beyond the reach of SIGKILL, and so could not exit. Opening a directory asks the file server
+ * too, but holds nothing; so on a file system that already hangs, everyone stops here. */
+static void await_file_server(char *path)
+{
+    for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        ht_refresh_directory(path);
+        *slash = '/';
+    }
+}
+
 static bool make_directories(char *path)
 {
     if (mkdir(path, 0777) == 0 || errno == EEXIST)
@@ -185,7 +197,8 @@ static enum claim claim(unsigned number)
     char path[HT_FILE_PATH_MAX], mark[48], record[16384];
     struct ht_text json = HT_TEXT(record);
 
-    if (!make_directories(path_in(path, number, "", "")))
+    await_file_server(path_in(path, number, "", ""));
+    if (!make_directories(path))
         return CLAIM_FAILED;
     HT_FORMAT(mark, "%lx\n", ht_identity.launch.run | UINT64_C(1) << 63);
     enum claim result = claim_file(number, HT_RUN_FILE, "", mark, mark);
@@ -222,8 +235,11 @@ bool ht_directory_append(const char *bytes, size_t length)
     char path[HT_FILE_PATH_MAX];
 
     if (directory.events < 0 && ht_directory_open()) {
-        directory.events = open(ht_directory_path(path, ht_identity.host, HT_EVENTS_SUFFIX),
-                                OPEN_FLAGS | O_APPEND | O_CREAT, 0666);
+        /* O_CREAT locks the directory even if the file is there; see await_file_server. */
+        directory.events =
+            open(ht_directory_path(path, ht_identity.host, HT_EVENTS_SUFFIX), OPEN_FLAGS | O_APPEND);
+        if (directory.events < 0 && errno == ENOENT)
+            directory.events = open(path, OPEN_FLAGS | O_APPEND | O_CREAT, 0666);
         if (directory.events < 0)
             warn();
     }

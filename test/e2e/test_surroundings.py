@@ -89,6 +89,15 @@ def sole_poller(job, traces):
     return wait_for(spell, "all ranks but one to leave the log directory alone")[0]
 
 
+def test_a_process_that_hangs_in_the_log_directory_keeps_no_other_from_ending(job, stalls):
+    node = Island(job, f"{SHM} && mkdir logs && {BAD_DIRECTORIES['hung']}")
+    first = node.start(stalls, "idle", dir="logs/below")
+    wait_for(lambda: stuck_in_fuse(first.pid), "the writer to hang")
+    assert node.run(puppet("habits.c"), "keeps_errno", dir="logs/below", limit=20).status == 0
+    assert node.run(stalls, "asleep", dir="logs/below", limit=20, **QUICK_ABORT).status == 124
+    assert first.status is None
+
+
 def test_one_process_of_a_node_polls_the_log_directory_and_another_when_it_dies(job, stalls):
     traces = {rank: job.directory / f"trace{rank}" for rank in range(4)}
     ranks = {}
