@@ -62,10 +62,10 @@ TARBALL    := $(BUILD)/hangtrap-$(VERSION).tar.gz
 all: $(LIBRARY) $(COMMAND) $(SELFTEST)
 shim: $(LIBRARY)
 
-# Skylake and its successors decode a jump across a 32-byte boundary anew each time, which makes a wrapper a third
-# slower. The assembler avoids that with prefixes, and so adds no instructions.
-ALIGN_JUMPS := -Wa,-mbranches-within-32B-boundaries
-ALIGN_JUMPS := $(shell $(CC) $(ALIGN_JUMPS) -Werror -x assembler -c /dev/null -o /dev/null 2>/dev/null && echo $(ALIGN_JUMPS))
+# Skylake decodes a jump across a 32-byte boundary anew each time, which makes a wrapper a third slower. The
+# assembler avoids that by padding, mostly with prefixes. GCC and Clang spell the option differently.
+ALIGN_JUMPS := $(shell for o in -Wa,-mbranches-within-32B-boundaries -mbranches-within-32B-boundaries; do \
+                   $(CC) $$o -Werror -x assembler -c /dev/null -o /dev/null 2>/dev/null && echo $$o && break; done)
 
 $(SHIM_OBJ) $(COMMON_OBJ): PART_FLAGS = $(SHIM_FLAGS) $(ALIGN_JUMPS)
 $(BUILD)/obj/shim/mpi/general.c.o: PART_FLAGS += -fno-omit-frame-pointer
