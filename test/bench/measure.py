@@ -16,10 +16,11 @@ TOO_NOISY = 5  # percent; past this, finding no difference proves nothing
 
 @dataclass(frozen=True)
 class Estimate:
-    """A mean or median, and half the width of its 95% confidence interval."""
+    """A mean or median, half the width of its 95% confidence interval, and how far that lies off centre."""
 
     value: float
     noise: float = 0
+    skew: float = 0
 
     @staticmethod
     def of(samples):
@@ -31,7 +32,8 @@ class Estimate:
         """Its noise comes from the order statistics that bound it."""
         samples = sorted(samples)
         low = max(0, round(len(samples) / 2 - len(samples) ** 0.5) - 1)
-        return Estimate(statistics.median(samples), (samples[-1 - low] - samples[low]) / 2)
+        median, least, most = statistics.median(samples), samples[low], samples[-1 - low]
+        return Estimate(median, (most - least) / 2, (most + least) / 2 - median)
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,9 @@ class Result:
 
     @property
     def missed(self):
-        return self.added.value > (self.added.noise if self.limit is None else self.limit)
+        if self.limit is None:
+            return self.added.value + self.added.skew > self.added.noise
+        return self.added.value > self.limit
 
     def __str__(self):
         verdict = "MISSED" if self.missed else "met"

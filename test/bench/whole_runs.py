@@ -50,7 +50,8 @@ def compare(job, repeats, argv, output):
                 shutil.rmtree(lane.logs)
             return Run(seconds, text)
 
-        return paired(math.ceil(max(repeats, FEWEST_PAIRS) / len(lanes)), run)
+        run(shim=False)  # to warm up; an even number of pairs then has each kind of run first equally often
+        return paired(2 * math.ceil(max(repeats, FEWEST_PAIRS) / len(lanes) / 2), run)
 
     pool = ThreadPoolExecutor(len(lanes))
     try:

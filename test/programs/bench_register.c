@@ -1,4 +1,5 @@
-/* Prints the microseconds of one registration and its inverse, in the fastest of a few batches. Built with
+/* Prints the microseconds of one registration and its inverse, in the fastest of a few batches, beside
+ * so many live ones that the ledger is nearly full. Built with
  * -DLIBRARY, this is a libibverbs that does nothing, which leaves only the shim's share to be measured. */
 #include <infiniband/verbs.h>
 #include <stdio.h>
@@ -17,13 +18,15 @@ int ibv_dereg_mr(struct ibv_mr *mr)
     return 0;
 }
 #else
-enum { BATCHES = 20, TIMES = 5000 };
+enum { BATCHES = 20, TIMES = 5000, LIVE = 4000 };
 
 int main(void)
 {
     static char page[4096];
     double best = 1e9;
 
+    for (int i = 1; i <= LIVE; i++)
+        ibv_reg_mr_iova2(NULL, page + i, 1, 0, IBV_ACCESS_LOCAL_WRITE);
     for (int batch = 0; batch < BATCHES; batch++) {
         struct timespec start, end;
         clock_gettime(CLOCK_MONOTONIC, &start);
