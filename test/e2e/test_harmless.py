@@ -1,8 +1,12 @@
 """A healthy program does the same with the shim as without."""
 
+import math
+
 import pytest
-from harness import build, build_library, linked_to
+from harness import OPEN_MPI, build, build_library, frames_of, line_of, linked_to
 from puppets import QUICK, QUICK_ABORT, Island, as_rank, cuda_named_puppet, java, puppet, puppet_library, watching_agent
+
+THREADS_OF_PARENT = "grep Threads /proc/$PPID/status"
 
 
 def run_both_ways(job, *argv, **options):
@@ -16,9 +20,10 @@ def run_both_ways(job, *argv, **options):
     [
         ["bash", "-c", "grep Threads /proc/$$/status; ls /proc/$$/fd; ls /dev/shm; cat /proc/sysvipc/shm | wc -l"],
         ["unshare", "--user", "echo", "entered"],
-        ["mpirun.mpich", "-iface", "lo", "-np", "2", "echo", "launched"],
+        ["mpirun.mpich", "-iface", "lo", "-np", "2", "sh", "-c", THREADS_OF_PARENT],
+        OPEN_MPI.command(1, "sh", "-c", THREADS_OF_PARENT),
     ],
-    ids=["shell", "unshare", "mpirun"],
+    ids=["shell", "unshare", "hydra", "mpirun"],
 )
 def test_a_process_with_no_watched_call_gets_no_thread_file_or_output(job, argv):
     process = run_both_ways(job, *Island(job).enter, *argv, timeout="a bad value")
@@ -89,6 +94,44 @@ def test_exceptions_and_thread_cancellation_unwind_through_wrappers(job, form):
     assert not job.records("overdue")
 
 
+def test_a_constructor_may_wait_for_the_thread_that_makes_the_first_watched_call(job):
+    plugin = build_library("eager_plugin.c", "plugin.so", *linked_to(cuda_named_puppet()))
+    host = (*Island(job).enter, build("plugin_host.c"), plugin)
+    assert run_both_ways(job, *host, "ends", limit=20).stdout == "results 0 0 0\n"
+    assert job.report()["calls"]["cuMemHostRegister_v2"]["count"] == 1
+
+    # By then the unwinder has been loaded after all: no frame of the sleeping thread is a guess.
+    assert job.run(*host, "stalls", **QUICK_ABORT).status == 124
+    assert ("stalls", line_of("eager_plugin.c", "stalls here")) in frames_of(job.report(), 0)
+    assert job.records("stack") and not [stack for stack in job.records("stack") if "~" in stack["frames"]]
+
+
+def test_a_breakpoint_in_a_wrapper_outlasts_the_start_of_the_watchdog(job):
+    assert job.run(puppet("habits.c"), "patches_a_wrapper").stdout == "patched 1, kept 1\n"
+
+
+@pytest.mark.parametrize("how", ["cancel", "longjmp"])
+def test_a_thread_that_leaves_a_registration_without_returning_is_no_stall_and_keeps_no_turn(job, how):
+    argv = (*Island(job).enter, puppet("turns.c"), "abandons_and_goes_on", how)
+    assert run_both_ways(job, *argv, timeout="4s", action="abort", grace=0).stdout == "left\ninside\n"
+    assert job.records("exit")[0]["gates"]["register"]["taken"] == 2
+    assert not job.records("stall") and not job.records("overdue")
+
+
+def test_a_report_cuts_no_sleep_short(job):
+    for shim in (False, True):
+        assert job.run(puppet("habits.c"), "sleeps_beside_a_stall", shim=shim, **QUICK).stdout == "slept 0 0 0 1\n"
+    assert len(job.records("snapshot")[0]["threads"]) == 5
+
+
+def test_hangtrap_run_starts_an_address_sanitized_program_that_has_options_of_its_own(job):
+    program = build("habits.c", "-fsanitize=address", "-DOWN_OPTIONS", *linked_to(puppet_library()))
+    argv = ("setarch", "-R", program, "keeps_errno")
+    assert "does not come first" in job.run(*argv).stderr
+    plain, watched = job.run(*argv, shim=False), job.hangtrap("run", "--", *argv)
+    assert (watched.status, watched.stdout) == (0, plain.stdout) and job.records("exit")
+
+
 @pytest.mark.parametrize("flags", ["-fsanitize=address", "-fsanitize=address -static-libasan", "-fsanitize=thread"])
 def test_programs_built_with_a_sanitizer_run(job, flags):
     program = build("habits.c", *flags.split(), *linked_to(puppet_library()))
@@ -107,3 +150,15 @@ def test_a_jvm_takes_its_faults_as_usual(job):
     (end,) = job.records("exit")
     assert (end["pid"], end["calls"]) == (watched.pid, {"cuStreamSynchronize": [1, 0]})
     assert not job.records("fault") and job.report()["findings"] == []
+
+
+def test_a_jvm_that_faults_thousands_of_times_gives_no_finding(job):
+    command = (
+        *java(job, "NullChecks.java", "NullStorm.java"),
+        watching_agent(),
+        "-XX:TieredStopAtLevel=1",
+        "NullStorm",
+    )
+    plain, watched = job.run(*command, shim=False), job.run(*command, **QUICK)
+    assert (plain.status, watched.status, watched.stderr) == (0, 0, plain.stderr) and float(watched.stdout) < math.inf
+    assert job.records("exit") and not job.records("fault") and job.report()["findings"] == []

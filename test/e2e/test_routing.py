@@ -149,7 +149,8 @@ def test_a_second_preloaded_library_works_in_either_order(job, machine, level, h
     other = build_library("interposer.c", "libinterposer.so", how, level, **machine.options)
     order = (machine.library, other)[:: 1 if shim_first else -1]
     process = machine.run(job, cuda.steps(**machine.options), "sync", env={"LD_PRELOAD": "{}:{}".format(*order)})
-    assert process.stdout == "interposed, next is there\nsync 0\n"
+    alone = machine.run(job, cuda.steps(**machine.options), "sync", env={"LD_PRELOAD": other})
+    assert process.stdout == alone.stdout == "interposed, next is there\nsync 0\n"
     assert cuda.counts(job)["cuCtxSynchronize"][0] >= 1
 
 

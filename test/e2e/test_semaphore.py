@@ -1,6 +1,7 @@
 """The node-local semaphore, each test on a node of its own."""
 
 import json
+import math
 import os
 import signal
 import time
@@ -144,9 +145,19 @@ def test_a_storm_of_kills_and_stops_leaves_no_unlogged_overlap_and_no_debris(job
     process = node.run(turns, "storm", 1, 1000, limit=300, **settings)
     assert process.status == 0
 
-    left_behind = {record["holder_pid"] for record in job.records("overdue")}
-    overlaps = {tuple(map(int, line.split()[1:])) for line in process.stdout.splitlines() if "overlap" in line}
-    assert overlaps and [pair for pair in overlaps if not left_behind & set(pair)] == []
+    def said(word):
+        return [list(map(float, line.split()[1:])) for line in process.stdout.splitlines() if line.startswith(word)]
+
+    overdue, killed_at = job.records("overdue"), {pid: time for time, pid in said("killed")}
+
+    def was_logged(time, *turns_and_starts):
+        began = dict(zip(turns_and_starts[::2], turns_and_starts[1::2]))
+        return any(began.get(record["holder_pid"], math.inf) <= record["mono"] <= time for record in overdue)
+
+    assert said("overlap") and [overlap for overlap in said("overlap") if not was_logged(*overlap)] == []
+    # A lost turn would heal like any other, but only after a wait that began when its holder was dead.
+    lost = [each for each in overdue if each["mono"] - each["seconds"] > killed_at.get(each["holder_pid"], math.inf)]
+    assert killed_at and lost == []
     for state in job.logs.glob("*/*.state"):
         assert [json.loads(line) for line in state.read_text().splitlines()]
     job.report()

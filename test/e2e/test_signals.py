@@ -105,11 +105,12 @@ def test_the_program_sees_only_its_own_dispositions_and_ignoring_survives_exec(j
 @pytest.mark.parametrize(("scenario", "state"), [("asleep", "S"), ("in_kernel", "D")])
 def test_a_terminating_signal_records_the_stacks_and_kills(job, scenario, state, number):
     default = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
-    process = job.start(puppet("stalls.c"), scenario, popen=default)
-    job.wait_for_records("start")
-    wait_for(lambda: state_of(process.pid) == state, f"state {state}")
-    os.kill(process.pid, number)
-    assert process.wait(20).status == -number
+    for shim in (False, True):
+        process = job.start(puppet("stalls.c"), scenario, popen=default, shim=shim).wait_for_output("entered")
+        job.wait_for_records("start", count=int(shim))
+        wait_for(lambda pid=process.pid: state_of(pid) == state, f"state {state}")
+        os.kill(process.pid, number)
+        assert process.wait(20).status == -number
     assert [record["signal"] for record in job.records("signal")] == [number.name]
     assert scenario in dict(frames_of(job.report(), 0))
 

@@ -128,6 +128,17 @@ def test_time_spent_suspended_does_not_count(job, stalls):
     assert not job.records("stall")
 
 
+def test_a_stall_is_still_caught_after_a_suspension(job, stalls):
+    process = job.start(stalls, "asleep", timeout="3s", action="abort", grace=0)
+    job.wait_for_records("start")
+    os.kill(process.pid, signal.SIGSTOP)
+    time.sleep(4)
+    resumed = time.monotonic()
+    os.kill(process.pid, signal.SIGCONT)
+    assert process.wait().status == 124
+    assert job.records("stall")[0]["mono"] > resumed
+
+
 def test_a_stepped_wall_clock_neither_raises_nor_hides_an_alarm(job, stalls):
     offset = job.directory / "offset"
     offset.write_text("+0")

@@ -4,7 +4,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
+#include <stdint.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <threads.h>
@@ -246,8 +249,67 @@ static void forks_in_a_registration(void)
     cuMemHostRegister_v2(fork_and_return, 1, 0);
 }
 
+#ifdef OWN_OPTIONS
+const char *__asan_default_options(void);
+const char *__asan_default_options(void)
+{
+    return "detect_leaks=0";
+}
+#endif
+
+/* As a debugger sets a breakpoint; the wrapper is never called. */
+static void patches_a_wrapper(void)
+{
+    extern int PMPI_Bcast_c(void) __attribute__((weak));
+    const volatile unsigned char *code = (const void *)PMPI_Bcast_c;
+    unsigned char patch = (unsigned char)~*code;
+    int memory = open("/proc/self/mem", O_RDWR);
+    ssize_t patched = pwrite(memory, &patch, 1, (off_t)(uintptr_t)code);
+
+    be_watched();
+    say("patched %zd, kept %d", patched, *code == patch);
+}
+
+/* Any signal with a handler cuts each of these short, whatever SA_RESTART says. */
+static void *sleep_one_way(void *way)
+{
+    int *result = way;
+    struct timeval patience = {2, 0};
+    int ends[2];
+    char byte;
+
+    if (*result == 0)
+        *result = (int)sleep(2);
+    else if (*result == 1)
+        *result = poll(NULL, 0, 2000);
+    else if (*result == 2)
+        *result = select(0, NULL, NULL, NULL, &patience);
+    else if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0 &&
+             setsockopt(ends[0], SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) == 0)
+        *result = read(ends[0], &byte, 1) < 0 && errno == EAGAIN;
+    return NULL;
+}
+
+static int sleep_every_way(void)
+{
+    int results[] = {0, 1, 2, 3};
+    pthread_t threads[4];
+
+    for (int i = 0; i < 4; i++)
+        threads[i] = spawn(sleep_one_way, &results[i]);
+    for (int i = 0; i < 4; i++)
+        pthread_join(threads[i], NULL);
+    say("slept %d %d %d %d", results[0], results[1], results[2], results[3]);
+    return 0;
+}
+
+static void sleeps_beside_a_stall(void)
+{
+    cuStreamSynchronize(sleep_every_way);
+}
+
 SCENARIOS(SCENARIO(main_leaves_a_c11_thread), SCENARIO(exits_quickly), SCENARIO(forks_in_a_registration),
           SCENARIO(forks), SCENARIO(vforks), SCENARIO(execs), SCENARIO(closes_everything),
           SCENARIO(closes_its_pipe), SCENARIO(changes_directory), SCENARIO(short_threads),
           SCENARIO(many_threads), SCENARIO(main_leaves), SCENARIO(keeps_errno), SCENARIO(exits_late),
-          SCENARIO(counts_threads))
+          SCENARIO(counts_threads), SCENARIO(patches_a_wrapper), SCENARIO(sleeps_beside_a_stall))

@@ -258,7 +258,8 @@ static KEEP void *lock_holder(void *unused)
 
 static void behind_a_lock(void)
 {
-    be_watched();
+    if (!words[1])
+        be_watched();
     spawn(lock_holder, NULL);
     usleep(200000);
     asleep();

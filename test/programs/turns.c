@@ -62,7 +62,7 @@ static void *stuck(void *unused)
     return unused;
 }
 
-static void abandons(void)
+static void abandon(void)
 {
     if (strcmp(words[0], "cancel") == 0) {
         pthread_t thread = spawn(stuck, NULL);
@@ -72,12 +72,25 @@ static void abandons(void)
         take_turn(jump_out);
     }
     say("left");
+}
+
+static void abandons(void)
+{
+    abandon();
     sleep_for_ever();
+}
+
+static void abandons_and_goes_on(void)
+{
+    abandon();
+    sleep(5);
+    passes();
 }
 
 /* Who is inside, seen by all. The parent clears the mark of one that it kills, before the kill. */
 static struct arena {
     atomic_int inside[CONTENDERS];
+    _Atomic double asked_at[CONTENDERS]; /* for the present turn */
     atomic_int most, finish, ready;
     atomic_long turns;
 } * arena;
@@ -90,9 +103,10 @@ static int stay_inside(void)
 
     arena->inside[own_index] = getpid();
     for (int i = 0; i < CONTENDERS; i++) {
+        double asked_at = arena->asked_at[i];
         int other = arena->inside[i];
         if (i != own_index && other && ++together && !words[2])
-            say("overlap %d %d", getpid(), other);
+            say("overlap %f %d %f %d %f", now(), getpid(), arena->asked_at[own_index], other, asked_at);
     }
     for (int most = arena->most; most < together;)
         atomic_compare_exchange_weak(&arena->most, &most, together);
@@ -111,8 +125,10 @@ static pid_t contend(int index, long turns)
     be_watched();
     for (arena->ready++; arena->ready < CONTENDERS;)
         usleep(1000);
-    for (long turn = 0; turn != turns && !arena->finish; turn++)
+    for (long turn = 0; turn != turns && !arena->finish; turn++) {
+        arena->asked_at[index] = now();
         take_turn(stay_inside);
+    }
     exit(0);
 }
 
@@ -170,6 +186,7 @@ static void storm(void)
             arena->inside[i] = 0;
             kill(children[i], SIGKILL);
             waitpid(children[i], NULL, 0);
+            say("killed %f %d", now(), children[i]);
             children[i] = contend(i, -1);
         } else {
             usleep(kind < 96 ? 1000 : 300000);
@@ -202,4 +219,4 @@ static void waits_for_a_queuer(void)
 }
 
 SCENARIOS(SCENARIO(waits_for_a_queuer), SCENARIO(holds), SCENARIO(passes), SCENARIO(dies_inside),
-          SCENARIO(abandons), SCENARIO(crowd), SCENARIO(storm))
+          SCENARIO(abandons), SCENARIO(abandons_and_goes_on), SCENARIO(crowd), SCENARIO(storm))
