@@ -148,8 +148,6 @@ def test_the_modules_give_the_command_and_watch_every_job(job):
     assert succeed(job, "bash", "-c", f"{use}; module load hangtrap; {show}") == f"{prefix}/bin/hangtrap\nnone\n"
     script = f"{use}; module load hangtrap-preload; {lone_rank()} stall"
     assert job.run("bash", "-c", script, shim=False, **ABORT_SOON).status == 124
-    script = f"{use}; export ASAN_OPTIONS=a=1; module load hangtrap-preload; printenv ASAN_OPTIONS"
-    assert succeed(job, "bash", "-c", script) == "verify_asan_link_order=0:a=1\n"
     script = f"{use}; module load hangtrap-preload; module unload hangtrap-preload; {show}"
     assert succeed(job, "bash", "-c", script).endswith("none\n")
 

@@ -141,17 +141,6 @@ static void report(int first, int status, bool launcher)
         waitpid(child, NULL, 0);
 }
 
-/* The shim makes this the default, but a program's own __asan_default_options takes the place of the shim's.
- */
-static void allow_preloading_under_asan(void)
-{
-    const char *given = getenv("ASAN_OPTIONS");
-
-    if (!given || !strstr(given, "verify_asan_link_order"))
-        setenv("ASAN_OPTIONS",
-               ht_sprintf("verify_asan_link_order=0%s%s", given ? ":" : "", given ? given : ""), 1);
-}
-
 int ht_run_main(int argc, char **argv)
 {
     if (!parse_options(argc, argv))
@@ -162,7 +151,6 @@ int ht_run_main(int argc, char **argv)
     if (!library || !make_directory_absolute())
         return HT_EXIT_ERROR;
     setenv("LD_PRELOAD", ht_preload_with(getenv("LD_PRELOAD"), library), 1);
-    allow_preloading_under_asan();
 
     /* The shell of `srun --pty bash` looks like a rank, yet a launcher started from it is a job of its own.
      */
