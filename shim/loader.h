@@ -12,7 +12,11 @@ bool ht_loader_is_taken(void);
  * not NULL, and tells errands apart. */
 bool ht_loader_run(void (*errand)(const void *subject), const void *subject);
 
-/* Runs the errands that were left, if the lock is free. Cheap if there are none; keeps errno. */
+/* The same, but also leaves it if this thread has the lock, as in a constructor or destructor. */
+void ht_loader_run_outside(void (*errand)(const void *subject), const void *subject);
+
+/* Runs the errands that were left, if the lock is free. Cheap if there are none; keeps errno. dlclose runs
+ * them too. */
 void ht_loader_catch_up(void);
 
 #endif

@@ -138,8 +138,8 @@ static void log_start(bool tried_unwinders)
         ht_json_bool(&json, "late", true);
     ht_log_event(&json);
     if (!tried_unwinders)
-        ht_note("loader", "another thread holds the loader's lock; stacks are inferred until a later watched "
-                          "call finds it free");
+        ht_note("loader", "another thread held the loader's lock, so the unwinder is loaded late, and stacks "
+                          "may be inferred");
     else if (strcmp(ht_unwinder_name(), "libunwind") != 0)
         ht_note("unwinder", "libunwind is not installed, so glibc's unwinder is used, and the stacks of "
                             "sleeping threads are inferred");

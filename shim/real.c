@@ -61,14 +61,14 @@ static int holds_address(struct dl_phdr_info *info, size_t size, void *context)
     return 0;
 }
 
-/* dladdr would wait while any constructor runs, but alone knows the objects of dlmopen. */
 const struct link_map *ht_map_at(const void *address)
 {
     struct search search = {(uintptr_t)address, NULL};
 
-    ht_own_map(); /* its first call takes the loader's lock, which must not come second */
+    if (!ht_loader_is_taken())
+        return ask_loader_for_map(address);
     dl_iterate_phdr(holds_address, &search);
-    return search.map || ht_loader_is_taken() ? search.map : ask_loader_for_map(address);
+    return search.map;
 }
 
 /* dlsym cannot be asked for itself, and neither can dlvsym, which the shim replaces too. */
@@ -151,12 +151,21 @@ unsigned ht_real_count(const char *name, const char *version, void **first)
     return census.count;
 }
 
+int ht_real_dlclose(void *handle)
+{
+    static __typeof__(dlclose) *real;
+
+    if (!HT_LOAD(real))
+        HT_STORE(real, ht_real_find("dlclose", NULL, NULL));
+    return HT_LOAD(real)(handle);
+}
+
 static void *look_in_loaded(const char *library, const char *name, const char *version)
 {
     void *handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
     void *found = look_quietly(handle, name, version);
     if (handle)
-        dlclose(handle);
+        ht_real_dlclose(handle);
     return found;
 }
 
@@ -187,8 +196,9 @@ void ht_real_keep(const void *address)
     int saved = errno;
     const struct link_map *map = ht_map_at(address);
 
+    /* The loader ends the process if it is told to keep what it is unloading. */
     if (map && *map->l_name && HT_SWAP(last, map) != map)
-        ht_loader_run(keep, map->l_ld);
+        ht_loader_run_outside(keep, map->l_ld);
     errno = saved;
 }
 

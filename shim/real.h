@@ -11,6 +11,8 @@
  * Returns NULL if there is none. Finding a function of libc allocates nothing and leaves dlerror alone. */
 void *ht_real_find(const char *name, const char *version, const char *const *sonames);
 
+int ht_real_dlclose(void *handle);
+
 /* The rest serves routing. */
 
 struct link_map;

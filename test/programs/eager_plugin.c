@@ -1,5 +1,5 @@
-/* A plugin whose constructor, and so the loader's lock, waits for a thread that makes the first watched
- * calls. */
+/* A plugin that makes the first watched calls while the loader's lock is held: in a thread that its
+ * constructor waits for, or in its destructor. */
 #include "test/programs/puppet.h"
 
 static void *call_each(void *unused)
@@ -9,10 +9,17 @@ static void *call_each(void *unused)
     return unused;
 }
 
+#ifdef IN_CONSTRUCTOR
 static __attribute__((constructor)) void start_up(void)
 {
     pthread_join(spawn(call_each, NULL), NULL);
 }
+#else
+static __attribute__((destructor)) void shut_down(void)
+{
+    call_each(NULL);
+}
+#endif
 
 int ends(void);
 int ends(void)
