@@ -31,7 +31,7 @@ def lanes_of(job):
         lane.directory.mkdir()
         for path in inputs:
             shutil.copy(path, lane.directory)
-        lanes.append((",".join(map(str, cores[first : first + 2])), lane))
+        lanes.append(((cores * 2)[first : first + 2], lane))
     return lanes
 
 
@@ -40,8 +40,12 @@ def compare(job, repeats, argv, output):
     lanes, accused = lanes_of(job), []
 
     def pairs_in(cores, lane):
+        # A core for each rank, as batch systems arrange it; the shim's threads then have to share that.
+        bind = f'exec taskset -c $((OMPI_COMM_WORLD_RANK ? {cores[1]} : {cores[0]})) "$@"'
+        command = OPEN_MPI_UCX.command(2, "sh", "-c", bind, "sh", *argv)
+
         def run(shim):
-            seconds = seconds_of(lane, "taskset", "-c", cores, *OPEN_MPI_UCX.command(2, *argv), shim=shim)
+            seconds = seconds_of(lane, "taskset", "-c", f"{cores[0]},{cores[1]}", *command, shim=shim)
             text = (lane.directory / output).read_text()
             (lane.directory / output).unlink()
             if shim:
