@@ -26,7 +26,7 @@ def run_both_ways(job, *argv, **options):
     ids=["shell", "unshare", "hydra", "mpirun"],
 )
 def test_a_process_with_no_watched_call_gets_no_thread_file_or_output(job, argv):
-    process = run_both_ways(job, *Island(job).enter, *argv, timeout="a bad value")
+    process = run_both_ways(job, *Island(job).enter, *argv, timeout="a bad value", env={"TMPDIR": job.directory})
     assert process.status == 0 and process.stdout
     assert not job.logs.exists()
 

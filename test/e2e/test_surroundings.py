@@ -24,6 +24,7 @@ BAD_SHM = {
     "read-only": "mount -t tmpfs -o ro tmpfs /dev/shm",
     "missing": "mount -t tmpfs tmpfs /dev",
 }
+with_fuse = pytest.mark.skipif(not os.access("/dev/fuse", os.W_OK), reason="this user cannot open /dev/fuse")
 as_root = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as other users")
 
 
@@ -38,7 +39,7 @@ def finish(job, *processes):
     return [process.wait().status for process in processes]
 
 
-@pytest.mark.parametrize("kind", BAD_DIRECTORIES)
+@pytest.mark.parametrize("kind", ["read-only", "full", pytest.param("hung", marks=with_fuse)])
 def test_a_bad_log_directory_harms_nothing_and_timeouts_hold(job, stalls, kind):
     node = Island(job, f"{SHM} && mkdir logs && {BAD_DIRECTORIES[kind]}")
     healthy = node.run(puppet("habits.c"), "keeps_errno", dir="logs")
@@ -61,6 +62,7 @@ def stuck_in_fuse(pid):
     }
 
 
+@with_fuse
 def test_watched_calls_go_on_while_the_log_directory_hangs(job):
     node = Island(job, f"{SHM} && mkdir logs && {BAD_DIRECTORIES['hung']}")
     process = node.start(puppet("surroundings.c"), "keeps_calling", dir="logs", **QUICK)
@@ -89,6 +91,7 @@ def sole_poller(job, traces):
     return wait_for(spell, "all ranks but one to leave the log directory alone")[0]
 
 
+@with_fuse
 def test_a_process_that_hangs_in_the_log_directory_keeps_no_other_from_ending(job, stalls):
     node = Island(job, f"{SHM} && mkdir logs && {BAD_DIRECTORIES['hung']}")
     first = node.start(stalls, "idle", dir="logs/below")
