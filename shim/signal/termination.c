@@ -12,6 +12,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define HANDLED_INTERVAL_MS 10
 #define ARRIVAL_MS 50 /* for the launcher to signal the other ranks too */
@@ -52,24 +53,49 @@ static void log_arrival(void *argument)
     HT_STORE(arrival->busy, 0);
 }
 
-/* Open MPI follows TERM with KILL as soon as the first rank is gone, so give the others time to log. */
-static void linger(void)
+static bool read_pending(char *line, void *pending)
+{
+    if (strncmp(line, "ShdPnd:", strlen("ShdPnd:")) != 0)
+        return true;
+    *(uint64_t *)pending = strtoull(line + strlen("ShdPnd:"), NULL, 16);
+    return false;
+}
+
+/* One that is stopped, or waits for a core, has not run its handler yet. */
+static bool is_signalled(const struct ht_process *other, int signal)
+{
+    char path[32];
+    uint64_t pending = 0;
+
+    ht_each_line(HT_FORMAT(path, "/proc/%d/status", other->pid), read_pending, &pending);
+    return pending >> (signal - 1) & 1 || HT_LOAD(other->signal);
+}
+
+static bool is_present(const struct ht_process *other)
+{
+    enum ht_life life = HT_LOAD(other->status) == HT_STATUS_RUNNING ? ht_life_of(other) : HT_LIFE_GONE;
+    return life == HT_LIFE_ALIVE || life == HT_LIFE_STOPPED;
+}
+
+/* Launchers send KILL as soon as the first rank is gone, so give the others time to log. */
+static void linger(int signal)
 {
     int64_t start = ht_now_ms();
 
     for (unsigned i = 0; i < ht_table_used(); i++) {
         const struct ht_process *other = &ht_node->processes[i];
-        while (HT_LOAD(other->status) == HT_STATUS_RUNNING &&
-               ht_now_ms() - start < (HT_LOAD(other->signal) ? LINGER_MS : ARRIVAL_MS) &&
-               ht_life_of(other) == HT_LIFE_ALIVE)
-            ht_sleep_ms(2);
+        for (bool signalled = false; is_present(other); ht_sleep_ms(2)) {
+            signalled = signalled || is_signalled(other, signal);
+            if (ht_now_ms() - start >= (signalled ? LINGER_MS : ARRIVAL_MS))
+                break;
+        }
     }
 }
 
 static void end_by(int signal)
 {
     ht_process_end(0, signal);
-    linger();
+    linger(signal);
     ht_die_by(signal);
 }
 

@@ -7,8 +7,9 @@ import signal
 import time
 
 import pytest
-from harness import COMMAND, frames_of, line_of, wait_for
+from harness import COMMAND, MPICH, frames_of, line_of, wait_for
 from mpi_support import ALL, BOTH, PATIENCE, diagnose, first, ids_of, on, start, text_of, wait_until_hung
+from puppets import state_of
 
 SOURCE = "mpi/who.c"
 EVERYONE = [0, 1, 2, 3]
@@ -31,14 +32,24 @@ def pids(job):
     return {record["rank"]: record["pid"] for record in job.wait_for_records("mpi_init", 4)}
 
 
-def terminate_all(job, process):
-    """Does what a batch system does at the time limit."""
-    for pid in pids(job).values():
-        os.kill(pid, signal.SIGSTOP)
-    for number in (signal.SIGTERM, signal.SIGCONT):
-        for pid in pids(job).values():
+def signal_each(targets, *numbers):
+    for number in numbers:
+        for pid in targets:
             with contextlib.suppress(ProcessLookupError):  # Hydra kills the rest when the first ends
                 os.kill(pid, number)
+
+
+def terminate_when_stopped(targets):
+    signal_each(targets, signal.SIGSTOP)
+    wait_for(lambda: all(state_of(pid) == "T" for pid in targets), "the ranks to stop")
+    signal_each(targets, signal.SIGTERM)
+
+
+def terminate_all(job, process):
+    """Does what a batch system does at the time limit."""
+    targets = pids(job).values()
+    terminate_when_stopped(targets)
+    signal_each(targets, signal.SIGCONT)
     process.wait(PATIENCE)
 
 
@@ -196,6 +207,18 @@ def test_a_hung_job_killed_at_its_time_limit_is_still_diagnosed(job, mpi, case, 
     report = job.report()
     assert first(report) == expected
     assert report["findings"][0]["confidence"] != "certain"
+
+
+def test_a_rank_that_is_slow_to_take_sigterm_logs_before_the_others_end(job):
+    process = launch(job, MPICH, "compass", timeout="1h")
+    late, *others = targets = pids(job).values()
+    terminate_when_stopped(targets)
+    signal_each(others, signal.SIGCONT)
+    job.wait_for_records("exit", 1)
+    time.sleep(0.2)
+    signal_each([late], signal.SIGCONT)
+    process.wait(PATIENCE)
+    assert {record["rank"] for record in job.records("snapshot")} == set(EVERYONE)
 
 
 @on_both
