@@ -98,21 +98,6 @@ static __attribute__((constructor)) void begin(int argc, char **argv)
     errno = saved;
 }
 
-/* Without this, AddressSanitizer refuses to start behind any preloaded library. */
-HT_EXPORT const char *__asan_default_options(void);
-HT_EXPORT const char *__asan_default_options(void)
-{
-    return "verify_asan_link_order=0";
-}
-
-/* ThreadSanitizer sees the shim's calls of libc but not its atomics, nor that its threads have descriptors of
- * their own, and so would report races. */
-HT_EXPORT const char *__tsan_default_suppressions(void);
-HT_EXPORT const char *__tsan_default_suppressions(void)
-{
-    return "called_from_lib:libhangtrap.so\nrace:libunwind-*.so\n";
-}
-
 HT_EXPORT void _exit(int code)
 {
     before_exit(code, NULL);

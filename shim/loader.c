@@ -1,120 +1,138 @@
 #include "shim/loader.h"
 
-#include "common/text.h"
+#include "shim/peek.h"
 #include "shim/real.h"
-#include "shim/slot.h"
 #include "shim/symbols.h"
 #include "shim/system.h"
 
-#include <dlfcn.h>
-#include <errno.h>
 #include <pthread.h>
+#include <string.h>
+#include <sys/auxv.h>
 
-#define PATIENCE_MS 200
+enum lock { MAIN, LIST, LOCKS };
 
-static struct {
-    const void *subject; /* claims the place */
-    void (*run)(const void *subject);
-} errands[8];
-static bool has_errands, gave_up;
+static pthread_mutex_t *locks; /* NULL if they were not found: then the shim waits as any caller would */
+static bool searched;
 
-static bool is_recursive(const volatile pthread_mutex_t *mutex)
+static bool is_recursive(const pthread_mutex_t *mutex)
 {
     return mutex->__data.__kind == PTHREAD_MUTEX_RECURSIVE;
 }
 
-/* glibc does not say who has the lock, but it is the first in a row of recursive mutexes, inside a variable
- * that the loader exports. Its place differs between versions, so every place is tried. This only reads;
- * where it is wrong, the shim waits for the lock or puts an errand off. Returns a thread id, or 0. */
-static int holder(void)
+static int owner_of(const pthread_mutex_t *mutex)
 {
-    for (const struct link_map *map = ht_own_map(); map; map = map->l_next) {
-        const ElfW(Sym) *globals = ht_symbol_find(ht_object_of(map), "_rtld_global", NULL);
-        if (!globals)
-            continue;
-        for (size_t at = 0; at + 3 * sizeof(pthread_mutex_t) <= globals->st_size;
-             at += _Alignof(pthread_mutex_t)) {
-            const volatile pthread_mutex_t *row = (const void *)(map->l_addr + globals->st_value + at);
-            if (is_recursive(&row[1]) && is_recursive(&row[2]) && !is_recursive(&row[0]) &&
-                row[1].__data.__nusers == 1 && row[1].__data.__lock && row[1].__data.__count)
-                return row[1].__data.__owner;
+    return __atomic_load_n(&mutex->__data.__owner, __ATOMIC_RELAXED);
+}
+
+/* glibc has no call that tries its locks, but they are two recursive mutexes in a row, inside a variable that
+ * the loader exports. Their place differs between versions; the second is the one that this callback holds.
+ */
+static int find_locks(struct dl_phdr_info *object, size_t size, void *context)
+{
+    const ElfW(Sym) *globals = ht_symbol_find(ht_object_in(object), "_rtld_global", NULL);
+    int tid = globals ? ht_gettid() : 0;
+
+    (void)size;
+    (void)context;
+    for (size_t at = 0; globals && at + LOCKS * sizeof *locks <= globals->st_size; at += _Alignof(*locks)) {
+        pthread_mutex_t *row = (void *)(object->dlpi_addr + globals->st_value + at);
+        if (is_recursive(&row[MAIN]) && is_recursive(&row[LIST]) && owner_of(&row[LIST]) == tid) {
+            HT_STORE(locks, row);
+            return 1;
         }
-        break;
     }
     return 0;
 }
 
-static bool is_held_by_another(void)
+void ht_loader_prepare(void)
 {
-    int tid = holder();
-    return tid && tid != ht_gettid();
+    if (HT_LOAD(searched))
+        return;
+    ht_real_iterate()(find_locks, NULL);
+    HT_STORE(searched, true);
 }
 
-bool ht_loader_is_taken(void)
+/* Looking up a library's functions asks hundreds of times, so the time spent behind a holder adds up. */
+static bool take(enum lock lock, enum ht_patience patience)
 {
-    for (int waited_ms = 0; is_held_by_another(); waited_ms++) {
-        if (waited_ms == PATIENCE_MS || HT_LOAD(gave_up)) {
-            HT_STORE(gave_up, true);
-            return true;
-        }
+    static int holders[LOCKS], waited_ms[LOCKS];
+
+    ht_loader_prepare();
+    for (int own_ms = 0; locks && pthread_mutex_trylock(&locks[lock]) != 0; own_ms++) {
+        int holder = owner_of(&locks[lock]);
+        if (HT_SWAP(holders[lock], holder) != holder)
+            HT_STORE(waited_ms[lock], 0);
+        if (own_ms >= (int)patience || HT_LOAD(waited_ms[lock]) >= (int)patience)
+            return false;
         ht_sleep_ms(1);
+        HT_ADD(waited_ms[lock], 1);
     }
-    HT_STORE(gave_up, false);
-    return false;
-}
-
-static bool put_off(void (*errand)(const void *subject), const void *subject)
-{
-    for (size_t i = 0; i < HT_COUNT(errands); i++) {
-        if (HT_LOAD(errands[i].subject) == subject)
-            return true;
-        if (HT_CAS(errands[i].subject, NULL, subject)) {
-            HT_STORE(errands[i].run, errand);
-            HT_STORE(has_errands, true);
-            return true;
-        }
-    }
-    return false;
-}
-
-bool ht_loader_run(void (*errand)(const void *subject), const void *subject)
-{
-    if (ht_loader_is_taken() && put_off(errand, subject))
-        return false;
-    errand(subject);
+    HT_STORE(waited_ms[lock], 0);
     return true;
 }
 
-void ht_loader_run_outside(void (*errand)(const void *subject), const void *subject)
+static void release(enum lock lock)
 {
-    if (holder() != ht_gettid() || !put_off(errand, subject))
-        ht_loader_run(errand, subject);
+    if (locks)
+        pthread_mutex_unlock(&locks[lock]);
 }
 
-static void run_errands(void)
+bool ht_loader_enter(enum ht_patience patience)
 {
-    int saved = errno;
+    return take(MAIN, patience);
+}
 
-    (void)HT_SWAP(has_errands, false);
-    for (size_t i = 0; i < HT_COUNT(errands); i++) {
-        void (*errand)(const void *subject) = HT_SWAP(errands[i].run, NULL);
-        if (errand)
-            errand(HT_SWAP(errands[i].subject, NULL));
+void ht_loader_leave(void)
+{
+    release(MAIN);
+}
+
+bool ht_loader_is_mine(void)
+{
+    ht_loader_prepare();
+    return locks && owner_of(&locks[MAIN]) == ht_gettid();
+}
+
+/* The lock is not kept: in some versions a child that was forked meanwhile would find it taken for ever. */
+bool ht_loader_can_add(void)
+{
+    bool free = take(LIST, HT_BRIEF_MS);
+    if (free)
+        release(LIST);
+    return free;
+}
+
+static bool describe(const struct link_map *map, struct dl_phdr_info *object)
+{
+    ElfW(Ehdr) file;
+
+    *object = (struct dl_phdr_info){.dlpi_addr = map->l_addr,
+                                    .dlpi_name = map->l_name,
+                                    .dlpi_phdr = (const void *)getauxval(AT_PHDR),
+                                    .dlpi_phnum = (ElfW(Half))getauxval(AT_PHNUM)};
+    if (!map->l_prev)
+        return true;
+    if (!ht_peek(map->l_addr, &file, sizeof file) || memcmp(file.e_ident, ELFMAG, SELFMAG) != 0)
+        return false;
+    object->dlpi_phdr = (const void *)(map->l_addr + file.e_phoff);
+    object->dlpi_phnum = file.e_phnum;
+    return true;
+}
+
+/* Changing the list takes both locks, so it stands still while either is held, even by a stuck thread. */
+void ht_loader_each(ht_visit_object *visit, void *context)
+{
+    struct dl_phdr_info object;
+
+    if (take(LIST, HT_BRIEF_MS)) {
+        ht_real_iterate()(visit, context);
+        release(LIST);
+        return;
     }
-    errno = saved;
-}
-
-void ht_loader_catch_up(void)
-{
-    if (HT_LOAD(has_errands) && !holder())
-        run_errands();
-}
-
-/* An errand may be to keep the very library that this would unload. The call comes last so that it is a jump:
- * ThreadSanitizer ignores all that is called from the shim, and so would miss the destructors. */
-HT_EXPORT int dlclose(void *handle)
-{
-    if (HT_LOAD(has_errands))
-        run_errands();
-    return ht_real_dlclose(handle);
+    bool entered = take(MAIN, HT_BRIEF_MS);
+    for (const struct link_map *map = ht_first_map(); map; map = map->l_next)
+        if (describe(map, &object) && visit(&object, offsetof(struct dl_phdr_info, dlpi_adds), context))
+            break;
+    if (entered)
+        release(MAIN);
 }

@@ -1,22 +1,30 @@
-/* Keeps the shim from waiting for the loader's lock. A thread holds it while a library's constructor runs,
- * and that may be waiting for the very thread that makes a watched call. Slow path; errno may change. */
+/* Keeps the shim from waiting for the loader's locks. A thread holds the main one while a library's
+ * constructor runs, and that may be waiting for the very thread that makes a watched call; it holds that of
+ * the list of objects in a callback of dl_iterate_phdr. Slow path; errno may change. */
 #ifndef HT_LOADER_H
 #define HT_LOADER_H
 
+#include <link.h>
 #include <stdbool.h>
 
-/* Says whether another thread has the lock and does not soon give it up. */
-bool ht_loader_is_taken(void);
+/* How long to wait for one holder, over all attempts. */
+enum ht_patience { HT_NO_PATIENCE, HT_BRIEF_MS = 200, HT_LONG_MS = 5000 };
 
-/* Runs an errand that needs the lock, or else returns false and leaves it to ht_loader_catch_up. `subject` is
- * not NULL, and tells errands apart. */
-bool ht_loader_run(void (*errand)(const void *subject), const void *subject);
+/* Finds the locks, which takes one of them; so call this before there is a second thread. */
+void ht_loader_prepare(void);
 
-/* The same, but also leaves it if this thread has the lock, as in a constructor or destructor. */
-void ht_loader_run_outside(void (*errand)(const void *subject), const void *subject);
+/* Takes the main lock. Until ht_loader_leave, dlsym and a dlopen of what is loaded already do not wait. */
+bool ht_loader_enter(enum ht_patience patience);
+void ht_loader_leave(void);
 
-/* Runs the errands that were left, if the lock is free. Cheap if there are none; keeps errno. dlclose runs
- * them too. */
-void ht_loader_catch_up(void);
+/* Says whether this thread has the main lock, as it does in a constructor or destructor. */
+bool ht_loader_is_mine(void);
+
+/* Says whether the list's lock is soon free, as loading a library needs. */
+bool ht_loader_can_add(void);
+
+/* Does what dl_iterate_phdr does, even while another thread is stuck in that. */
+typedef int ht_visit_object(struct dl_phdr_info *object, size_t size, void *context);
+void ht_loader_each(ht_visit_object *visit, void *context);
 
 #endif

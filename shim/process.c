@@ -1,5 +1,6 @@
 #include "shim/process.h"
 
+#include "shim/keep.h"
 #include "shim/loader.h"
 #include "shim/log.h"
 #include "shim/log/directory.h"
@@ -12,7 +13,6 @@
 #include "shim/signal/dispositions.h"
 #include "shim/signal/faults.h"
 #include "shim/signal/termination.h"
-#include "shim/stack.h"
 #include "shim/system.h"
 #include "shim/threads.h"
 #include "shim/unwind/unwind.h"
@@ -32,7 +32,7 @@ struct ht_identity ht_identity HT_EARLY;
 enum { UNSTARTED, STARTING, WATCHED, PASSIVE };
 static uint32_t phase HT_EARLY;
 static bool identified; /* it outlives a fork */
-static bool forked;
+static bool forked, owes_unwinders;
 static int first_pid HT_EARLY; /* of the process that loaded the program: those forked from it are one run */
 static HT_EARLY uint32_t end_logged, left, doomed_by;
 
@@ -146,10 +146,30 @@ static void log_start(bool tried_unwinders)
     ht_log_want_facts();
 }
 
-static void load_unwinders(const void *subject __attribute__((unused)))
+static bool load_unwinders(enum ht_patience patience)
 {
-    ht_unwind_load();
-    ht_stack_prepare();
+    int cancellation;
+
+    if (!ht_loader_enter(patience))
+        return false;
+    bool possible = ht_loader_can_add();
+    if (possible) {
+        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
+        ht_unwind_load();
+        pthread_setcancelstate(cancellation, NULL);
+    }
+    ht_loader_leave();
+    return possible;
+}
+
+void ht_process_catch_up(void)
+{
+    ht_keep_catch_up();
+    if (HT_LOAD(owes_unwinders) && HT_SWAP(owes_unwinders, false)) {
+        int saved = errno;
+        HT_STORE(owes_unwinders, !load_unwinders(HT_NO_PATIENCE));
+        errno = saved;
+    }
 }
 
 static bool start(void)
@@ -157,7 +177,8 @@ static bool start(void)
     if (!join())
         return false;
     ht_faults_guard_table();
-    bool tried_unwinders = ht_loader_run(load_unwinders, &phase);
+    bool tried_unwinders = load_unwinders(HT_BRIEF_MS);
+    HT_STORE(owes_unwinders, !tried_unwinders);
     if (!ht_threads_start()) {
         ht_say("cannot start the watchdog: %s; this process is not watched", ht_errno_name(errno));
         ht_writer_give_up();

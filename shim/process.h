@@ -37,6 +37,10 @@ void ht_identity_begin(void);
  * through. */
 bool ht_process_start(void);
 
+/* Slow path. Does what a busy loader has put off, if it is free now. Cheap if there is nothing; keeps errno.
+ */
+void ht_process_catch_up(void);
+
 /* Any context. Says whether the threads run in the calling process, which a vfork child is not. */
 bool ht_process_is_watched(void);
 

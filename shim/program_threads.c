@@ -1,6 +1,7 @@
 #include "shim/program_threads.h"
 
 #include "common/text.h"
+#include "shim/loader.h"
 #include "shim/real.h"
 #include "shim/signal/altstack.h"
 #include "shim/slot.h"
@@ -17,6 +18,7 @@ static HT_EARLY bool has_key, installed, with_alternate_stacks;
 int ht_real_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*body)(void *),
                            void *argument)
 {
+    ht_loader_prepare();
     if (!real_create)
         real_create = ht_real_find("pthread_create", NULL, NULL);
     return real_create ? real_create(thread, attributes, body, argument) : EAGAIN;

@@ -1,5 +1,6 @@
 #include "shim/real.h"
 
+#include "shim/keep.h"
 #include "shim/loader.h"
 #include "shim/symbols.h"
 #include "shim/system.h"
@@ -17,7 +18,7 @@ bool ht_is_own_code(const void *address)
     return (uintptr_t)address >= (uintptr_t)__ehdr_start && (uintptr_t)address < (uintptr_t)_etext;
 }
 
-static const struct link_map *ask_loader_for_map(const void *address)
+const struct link_map *ht_ask_loader_for_map(const void *address)
 {
     Dl_info info;
     void *map = NULL;
@@ -32,10 +33,18 @@ const struct link_map *ht_own_map(void)
     if (map)
         return map;
     /* dladdr reads every symbol of the object that it finds. The loader has few, and comes after the shim. */
-    for (map = ask_loader_for_map((const void *)getauxval(AT_BASE)); map && map->l_ld != _DYNAMIC;)
+    for (map = ht_ask_loader_for_map((const void *)getauxval(AT_BASE)); map && map->l_ld != _DYNAMIC;)
         map = map->l_prev;
-    HT_STORE(own, map ? map : ask_loader_for_map(__ehdr_start));
+    HT_STORE(own, map ? map : ht_ask_loader_for_map(__ehdr_start));
     return HT_LOAD(own);
+}
+
+const struct link_map *ht_first_map(void)
+{
+    const struct link_map *map = ht_own_map();
+    while (map->l_prev)
+        map = map->l_prev;
+    return map;
 }
 
 struct search {
@@ -52,8 +61,7 @@ static int holds_address(struct dl_phdr_info *info, size_t size, void *context)
         if (header->p_type != PT_LOAD ||
             search->address - info->dlpi_addr - header->p_vaddr >= header->p_memsz)
             continue;
-        for (search->map = ht_own_map(); search->map->l_prev;)
-            search->map = search->map->l_prev;
+        search->map = ht_first_map();
         while (search->map && search->map->l_name != info->dlpi_name)
             search->map = search->map->l_next;
         return 1;
@@ -65,18 +73,14 @@ const struct link_map *ht_map_at(const void *address)
 {
     struct search search = {(uintptr_t)address, NULL};
 
-    if (!ht_loader_is_taken())
-        return ask_loader_for_map(address);
-    dl_iterate_phdr(holds_address, &search);
+    ht_loader_each(holds_address, &search);
     return search.map;
 }
 
-/* dlsym cannot be asked for itself, and neither can dlvsym, which the shim replaces too. */
-void *ht_real_dlsym(bool versioned)
+/* For the functions that dlsym cannot be asked for: itself, and those that the shim needs in order to ask. */
+static void *find_once(void **found, const char *name)
 {
-    static void *found[2];
-    const char *name = versioned ? "dlvsym" : "dlsym";
-    void *real = HT_LOAD(found[versioned]);
+    void *real = HT_LOAD(*found);
     if (real)
         return real;
 
@@ -85,8 +89,26 @@ void *ht_real_dlsym(bool versioned)
     /* If the shim was not preloaded, libc comes before it. */
     for (const struct link_map *map = ht_own_map()->l_prev; map && !real; map = map->l_prev)
         real = ht_symbol_address(ht_object_of(map), name, NULL);
-    HT_STORE(found[versioned], real);
+    HT_STORE(*found, real);
     return real;
+}
+
+void *ht_real_dlsym(bool versioned)
+{
+    static void *found[2];
+    return find_once(&found[versioned], versioned ? "dlvsym" : "dlsym");
+}
+
+__typeof__(dl_iterate_phdr) *ht_real_iterate(void)
+{
+    static void *found HT_EARLY;
+    return find_once(&found, "dl_iterate_phdr");
+}
+
+int ht_real_dlclose(void *handle)
+{
+    static void *found;
+    return ((__typeof__(dlclose) *)find_once(&found, "dlclose"))(handle);
 }
 
 void *ht_real_lookup(void *handle, const char *name, const char *version)
@@ -104,8 +126,7 @@ static void *look_quietly(void *handle, const char *name, const char *version)
     return ht_is_own_code(found) ? NULL : found;
 }
 
-/* The objects from the shim to libc came with the program: they are searched in this order, and stay. */
-static void *find_up_to_libc(const char *name, const char *version)
+void *ht_real_from_start(const char *name, const char *version)
 {
     for (const struct link_map *map = ht_own_map()->l_next; map; map = map->l_next) {
         if (ht_symbol_find(ht_object_of(map), name, version))
@@ -118,46 +139,51 @@ static void *find_up_to_libc(const char *name, const char *version)
 
 struct census {
     const char *name, *version;
-    const ElfW(Dyn) * shim; /* NULL once it has been passed */
+    const struct link_map *user; /* or NULL */
+    bool past_shim;
     unsigned count;
-    void *first;
+    void *likeliest; /* the definition in the first of the user's dependencies, or else the first of all */
 };
 
-static int count_in(struct dl_phdr_info *info, size_t size, void *context)
+static int count_in(struct dl_phdr_info *object, size_t size, void *context)
 {
     struct census *census = context;
-    struct ht_object object = {info->dlpi_addr, NULL};
     (void)size;
 
-    for (int i = 0; i < info->dlpi_phnum; i++)
-        if (info->dlpi_phdr[i].p_type == PT_DYNAMIC)
-            object.dynamic = (const void *)(info->dlpi_addr + info->dlpi_phdr[i].p_vaddr);
-    if (census->shim) {
-        if (object.dynamic == census->shim)
-            census->shim = NULL;
+    if (!census->past_shim) {
+        census->past_shim = object->dlpi_name == ht_own_map()->l_name;
         return 0;
     }
-    void *found = ht_symbol_address(object, census->name, census->version);
+    void *found = ht_symbol_address(ht_object_in(object), census->name, census->version);
     if (found && census->count++ == 0)
-        census->first = found;
+        census->likeliest = found;
+    if (found && census->user && ht_object_needs(census->user, object->dlpi_name)) {
+        census->likeliest = found;
+        census->user = NULL;
+    }
     return 0;
 }
 
 unsigned ht_real_count(const char *name, const char *version, void **first)
 {
-    struct census census = {name, version, ht_own_map()->l_ld, 0, NULL};
-    dl_iterate_phdr(count_in, &census);
-    *first = census.first;
+    struct census census = {.name = name, .version = version};
+    ht_loader_each(count_in, &census);
+    *first = census.likeliest;
     return census.count;
 }
 
-int ht_real_dlclose(void *handle)
+/* Only the loader knows the order of its scopes. If it is busy, a name that has one definition needs no
+ * order; for another, a guess comes last, and is better than waiting for a constructor that waits for this
+ * thread. */
+static bool enter_or_guess(const struct link_map *user, const char *name, const char *version, void **guess)
 {
-    static __typeof__(dlclose) *real;
+    struct census census = {.name = name, .version = version, .user = user};
 
-    if (!HT_LOAD(real))
-        HT_STORE(real, ht_real_find("dlclose", NULL, NULL));
-    return HT_LOAD(real)(handle);
+    if (ht_loader_enter(HT_BRIEF_MS))
+        return true;
+    ht_loader_each(count_in, &census);
+    *guess = census.likeliest;
+    return census.count > 1 && ht_loader_enter(HT_LONG_MS);
 }
 
 static void *look_in_loaded(const char *library, const char *name, const char *version)
@@ -169,46 +195,32 @@ static void *look_in_loaded(const char *library, const char *name, const char *v
     return found;
 }
 
-void *ht_real_below(const struct link_map *map, const char *name, const char *version)
+void *ht_real_ask_below(const struct link_map *map, const char *name, const char *version)
+{
+    return map && *map->l_name ? look_in_loaded(map->l_name, name, version) : NULL;
+}
+
+void *ht_real_below(const struct link_map *map, const char *name)
 {
     if (!map || !*map->l_name)
         return NULL;
 
     int saved = errno;
-    void *found = ht_symbol_address(ht_object_of(map), name, version);
-    if (!found || ht_is_own_code(found))
-        found = look_in_loaded(map->l_name, name, version);
+    void *found = ht_symbol_address(ht_object_of(map), name, NULL);
+    if ((!found || ht_is_own_code(found)) && enter_or_guess(map, name, NULL, &found)) {
+        found = ht_real_ask_below(map, name, NULL);
+        ht_loader_leave();
+    }
     errno = saved;
     return found;
 }
 
-static void keep(const void *address)
-{
-    const struct link_map *map = ht_map_at(address);
-
-    if (map && !dlopen(map->l_name, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE))
-        dlerror();
-}
-
-void ht_real_keep(const void *address)
-{
-    static const struct link_map *last;
-    int saved = errno;
-    const struct link_map *map = ht_map_at(address);
-
-    /* The loader ends the process if it is told to keep what it is unloading. */
-    if (map && *map->l_name && HT_SWAP(last, map) != map)
-        ht_loader_run_outside(keep, map->l_ld);
-    errno = saved;
-}
-
-/* Asks the loader, which alone knows the order of its scopes. */
 static void *choose(const char *name, const char *version, const char *const *sonames)
 {
     void *real = look_quietly(RTLD_NEXT, name, version);
 
     /* Counting first spares a search of the file system for each library that is not loaded. */
-    if (!real && sonames && ht_real_count(name, version, &real) > 1) {
+    if (!real && ht_real_count(name, version, &real) > 1) {
         void *named = NULL;
         for (; !named && *sonames; sonames++)
             named = look_in_loaded(*sonames, name, version);
@@ -219,15 +231,19 @@ static void *choose(const char *name, const char *version, const char *const *so
 
 void *ht_real_find(const char *name, const char *version, const char *const *sonames)
 {
-    void *real = find_up_to_libc(name, version);
+    void *real = ht_real_from_start(name, version);
     if (real)
         return real;
 
     int saved = errno;
-    if (!sonames || !ht_loader_is_taken() || ht_real_count(name, version, &real) > 1)
+    if (!sonames) {
+        real = look_quietly(RTLD_NEXT, name, version);
+    } else if (enter_or_guess(NULL, name, version, &real)) {
         real = choose(name, version, sonames);
+        ht_loader_leave();
+    }
     if (real)
-        ht_real_keep(real);
+        ht_keep(real);
     errno = saved;
     return real;
 }

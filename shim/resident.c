@@ -1,6 +1,7 @@
 #include "shim/resident.h"
 
 #include "shim/modules.h"
+#include "shim/peek.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -17,7 +18,7 @@ extern const char __start_ht_bulk[] __attribute__((visibility("hidden"))),
 
 static void touch_pages(uintptr_t start, uintptr_t end)
 {
-    for (uintptr_t at = start & ~(uintptr_t)4095; at < end; at += 4096)
+    for (uintptr_t at = start & ~(uintptr_t)(HT_SMALLEST_PAGE - 1); at < end; at += HT_SMALLEST_PAGE)
         (void)*(const volatile char *)at;
 }
 

@@ -60,7 +60,7 @@ static void *wrapper_for(const struct lookup *lookup, void *real)
 static const struct link_map *root_of(const struct link_map *map)
 {
     for (const struct link_map *earlier = map; earlier; earlier = earlier->l_prev)
-        if (earlier->l_ld && ht_object_needs(earlier, map))
+        if (earlier->l_ld && ht_object_needs(earlier, map->l_name))
             map = earlier;
     return map;
 }
@@ -70,7 +70,7 @@ static struct ht_route route_default(const struct lookup *lookup)
     if (is_global(lookup) || ht_real_lookup(RTLD_DEFAULT, lookup->name, lookup->version) != lookup->own)
         return lookup->as_asked;
 
-    void *local = ht_real_below(root_of(ht_map_at(lookup->caller)), lookup->name, lookup->version);
+    void *local = ht_real_ask_below(root_of(ht_map_at(lookup->caller)), lookup->name, lookup->version);
     return local ? give(wrapper_for(lookup, local)) : give_nothing(lookup);
 }
 

@@ -1,7 +1,6 @@
 #include "shim/slot.h"
 
 #include "shim/gate.h"
-#include "shim/loader.h"
 #include "shim/log.h"
 #include "shim/process.h"
 #include "shim/program_threads.h"
@@ -79,7 +78,7 @@ struct ht_slot *ht_slot_acquire(uintptr_t frame)
     if (ht_self != &no_slot) {
         forget_abandoned_calls(ht_self, frame);
         if (ht_is_idle(ht_self))
-            ht_loader_catch_up();
+            ht_process_catch_up();
         return ht_self;
     }
 
@@ -87,7 +86,7 @@ struct ht_slot *ht_slot_acquire(uintptr_t frame)
     bypassing = true;
     struct ht_slot *slot = ht_process_start() ? claim() : NULL;
     if (slot) {
-        ht_loader_catch_up();
+        ht_process_catch_up();
         ht_thread_adopt();
         ht_self = slot;
     }

@@ -4,14 +4,6 @@
 
 #define VERSION_HIDDEN 0x8000
 
-struct tables {
-    const char *strings;
-    const ElfW(Sym) * symbols;
-    const ElfW(Half) * versions;
-    const ElfW(Verdef) * definitions;
-    const uint32_t *gnu_hash, *old_hash;
-};
-
 /* Returns what follows `prefix` in `string`, or NULL. */
 static const char *after(const char *string, const char *prefix)
 {
@@ -32,9 +24,19 @@ static bool equal(const char *one, const char *other)
     return rest && !*rest;
 }
 
-static struct tables tables_of(struct ht_object object)
+struct ht_object ht_object_in(const struct dl_phdr_info *info)
 {
-    struct tables tables = {0};
+    struct ht_object object = {info->dlpi_addr, NULL};
+
+    for (int i = 0; i < info->dlpi_phnum; i++)
+        if (info->dlpi_phdr[i].p_type == PT_DYNAMIC)
+            object.dynamic = (const void *)(info->dlpi_addr + info->dlpi_phdr[i].p_vaddr);
+    return object;
+}
+
+struct ht_tables ht_tables_of(struct ht_object object)
+{
+    struct ht_tables tables = {0};
 
     for (const ElfW(Dyn) *entry = object.dynamic; entry && entry->d_tag != DT_NULL; entry++) {
         /* The loader relocates some of these in place, and none where the section is read-only. */
@@ -52,11 +54,17 @@ static struct tables tables_of(struct ht_object object)
             tables.gnu_hash = at;
         else if (entry->d_tag == DT_HASH)
             tables.old_hash = at;
+        else if (entry->d_tag == DT_RELA)
+            tables.relocations = at;
+        else if (entry->d_tag == DT_RELASZ)
+            tables.relocation_count = entry->d_un.d_val / sizeof(ElfW(Rela));
+        else if (entry->d_tag == DT_RELACOUNT)
+            tables.relative_count = entry->d_un.d_val;
     }
     return tables;
 }
 
-static bool has_version(const struct tables *tables, uint32_t index, const char *version)
+static bool has_version(const struct ht_tables *tables, uint32_t index, const char *version)
 {
     if (!tables->versions)
         return true;
@@ -72,7 +80,7 @@ static bool has_version(const struct tables *tables, uint32_t index, const char 
     return false;
 }
 
-static bool matches(const struct tables *tables, uint32_t index, const char *name, const char *version)
+static bool matches(const struct ht_tables *tables, uint32_t index, const char *name, const char *version)
 {
     const ElfW(Sym) *symbol = &tables->symbols[index];
     return symbol->st_value && symbol->st_shndx != SHN_UNDEF && ELF64_ST_BIND(symbol->st_info) != STB_LOCAL &&
@@ -80,7 +88,7 @@ static bool matches(const struct tables *tables, uint32_t index, const char *nam
 }
 
 /* The two searches return a symbol's index, or 0. */
-static uint32_t search_gnu(const struct tables *tables, const char *name, const char *version)
+static uint32_t search_gnu(const struct ht_tables *tables, const char *name, const char *version)
 {
     uint32_t count = tables->gnu_hash[0], first = tables->gnu_hash[1], hash = 5381;
     const uint32_t *buckets = tables->gnu_hash + 4 + (size_t)tables->gnu_hash[2] * 2;
@@ -97,7 +105,7 @@ static uint32_t search_gnu(const struct tables *tables, const char *name, const 
     return 0;
 }
 
-static uint32_t search_old(const struct tables *tables, const char *name, const char *version)
+static uint32_t search_old(const struct ht_tables *tables, const char *name, const char *version)
 {
     uint32_t count = tables->old_hash[0], hash = 0;
     const uint32_t *buckets = tables->old_hash + 2, *chain = buckets + count;
@@ -114,7 +122,7 @@ static uint32_t search_old(const struct tables *tables, const char *name, const 
 
 const ElfW(Sym) * ht_symbol_find(struct ht_object object, const char *name, const char *version)
 {
-    struct tables tables = tables_of(object);
+    struct ht_tables tables = ht_tables_of(object);
     if (!tables.strings || !tables.symbols || (!tables.gnu_hash && !tables.old_hash))
         return NULL;
 
@@ -130,9 +138,9 @@ void *ht_symbol_address(struct ht_object object, const char *name, const char *v
     return (void *)(object.bias + symbol->st_value);
 }
 
-bool ht_object_needs(const struct link_map *user, const struct link_map *library)
+bool ht_object_needs(const struct link_map *user, const char *path)
 {
-    const char *strings = tables_of(ht_object_of(user)).strings, *file = library->l_name;
+    const char *strings = ht_tables_of(ht_object_of(user)).strings, *file = path;
 
     /* A dependency is loaded from a file of the name that was asked for. */
     for (const char *at = file; *at; at++)
@@ -140,7 +148,7 @@ bool ht_object_needs(const struct link_map *user, const struct link_map *library
             file = at + 1;
     for (const ElfW(Dyn) *entry = user->l_ld; strings && entry->d_tag != DT_NULL; entry++) {
         const char *needed = entry->d_tag == DT_NEEDED ? strings + entry->d_un.d_val : NULL;
-        if (needed && (equal(needed, file) || equal(needed, library->l_name)))
+        if (needed && (equal(needed, file) || equal(needed, path)))
             return true;
     }
     return false;

@@ -18,14 +18,29 @@ static inline struct ht_object ht_object_of(const struct link_map *map)
     return (struct ht_object){map->l_addr, map->l_ld};
 }
 
+struct ht_object ht_object_in(const struct dl_phdr_info *info);
+
+/* What the dynamic section points to. Any may be NULL. */
+struct ht_tables {
+    const char *strings;
+    const ElfW(Sym) * symbols;
+    const ElfW(Half) * versions;
+    const ElfW(Verdef) * definitions;
+    const uint32_t *gnu_hash, *old_hash;
+    const ElfW(Rela) * relocations;
+    size_t relocation_count, relative_count;
+};
+
+struct ht_tables ht_tables_of(struct ht_object object);
+
 /* Returns the object's own definition of `name`: that of `version`, or the default one if that is NULL. */
 const ElfW(Sym) * ht_symbol_find(struct ht_object object, const char *name, const char *version);
 
 /* Returns that definition's address, or NULL if there is none or only the loader can work it out. */
 void *ht_symbol_address(struct ht_object object, const char *name, const char *version);
 
-/* Says whether `user` names `library` among its direct dependencies. */
-bool ht_object_needs(const struct link_map *user, const struct link_map *library);
+/* Says whether `user` names the library at `path` among its direct dependencies. */
+bool ht_object_needs(const struct link_map *user, const char *path);
 
 bool ht_starts_with(const char *string, const char *prefix);
 

@@ -1,5 +1,6 @@
 #include "shim/threads.h"
 
+#include "shim/loader.h"
 #include "shim/log/console.h"
 #include "shim/log/queue.h"
 #include "shim/log/writer.h"
@@ -11,7 +12,6 @@
 #include "shim/watch/watchdog.h"
 
 #include <errno.h>
-#include <link.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -152,7 +152,7 @@ bool ht_threads_start(void)
     size_t stack = STACK_BYTES, started = 0;
     int error = 0;
 
-    dl_iterate_phdr(add_tls, &stack); /* glibc takes the program's thread-local data out of each stack */
+    ht_loader_each(add_tls, &stack); /* glibc takes the program's thread-local data out of each stack */
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, stack);
     sigfillset(&all);

@@ -22,6 +22,12 @@ def cuda_named_puppet():
     return build_library("puppet.c", "libcuda.so.1")
 
 
+def run_both_ways(job, *argv, **options):
+    plain, shimmed = job.run(*argv, shim=False, env=options.get("env")), job.run(*argv, **options)
+    assert (shimmed.status, shimmed.stdout, shimmed.stderr) == (plain.status, plain.stdout, plain.stderr)
+    return shimmed
+
+
 def java(job, *sources):
     """Compiles Java programs into the job's directory, and returns the start of a command that runs one."""
     compiler = job.run("javac", "-d", ".", *(PROGRAMS / source for source in sources), shim=False, limit=180)

@@ -4,6 +4,7 @@
 #include "shim/hooks/cuda.h"
 
 #include "shim/hooks/cuda_types.h"
+#include "shim/keep.h"
 #include "shim/process.h"
 #include "shim/real.h"
 #include "shim/route.h"
@@ -26,6 +27,7 @@ enum {
 _Static_assert((int)ROW_cuInit == (int)HT_CALL_cuInit, "rows are indexed by call id");
 
 static void *reals[2][ROW_END];
+static const void *usual_callers[64];
 
 static bool is_runtime(unsigned id)
 {
@@ -43,7 +45,7 @@ static void bind_routed(const void *function)
             bound = true;
     }
     if (bound) {
-        ht_real_keep(function);
+        ht_keep(function);
         ht_cuda_use_driver(function);
     }
 }
@@ -62,10 +64,20 @@ static __attribute__((noinline)) void *bind_exported(unsigned wanted)
     return real;
 }
 
+void ht_cuda_unbind(void)
+{
+    for (unsigned id = 1; id < ROW_END; id++)
+        for (enum way way = EXPORTED; way <= ROUTED; way++)
+            if (ht_is_gone(HT_LOAD(reals[way][id])))
+                HT_STORE(reals[way][id], NULL);
+    for (size_t i = 0; i < HT_COUNT(usual_callers); i++)
+        HT_STORE(usual_callers[i], NULL);
+    ht_cuda_drop_driver();
+}
+
 /* A process has one driver, but may have several runtimes, each with its own current GPU and last error. */
 static void *runtime_of_caller(unsigned id, void *usual, const void *caller)
 {
-    static const void *usual_callers[64];
     const void **known = &usual_callers[(uintptr_t)caller % HT_COUNT(usual_callers)];
     const char *name = ht_call_info(id)->name;
     void *real = NULL;
@@ -76,7 +88,7 @@ static void *runtime_of_caller(unsigned id, void *usual, const void *caller)
         /* Unless the usual one is an interposer, which has to see every call. */
         bool is_a_runtime = ht_symbol_find(ht_object_of(ht_map_at(usual)), "cudaRuntimeGetVersion", NULL);
         const struct link_map *map = ht_map_at(caller);
-        real = is_a_runtime ? ht_real_below(map, name, NULL) : NULL;
+        real = is_a_runtime ? ht_real_below(map, name) : NULL;
         if (real && real != usual && ht_map_at(real) != map)
             return real;
     }

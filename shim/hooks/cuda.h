@@ -67,6 +67,9 @@ extern bool ht_cuda_peer_untried;
 /* Takes the driver's functions that the shim calls for itself from the library that defines `function`. */
 void ht_cuda_use_driver(const void *function);
 
+/* Drops them if that library has been unloaded. */
+void ht_cuda_drop_driver(void);
+
 void ht_cuda_note_context(uintptr_t context, unsigned gpu);
 void ht_cuda_note_switch(void);
 void ht_cuda_note_peer(uintptr_t peer_context);

@@ -1,11 +1,10 @@
 /* Which GPUs this process uses, and how its calls appear in the log. */
 #include "shim/describe.h"
 #include "shim/hooks/cuda.h"
-#include "shim/loader.h"
+#include "shim/keep.h"
 #include "shim/log.h"
 #include "shim/process.h"
 #include "shim/real.h"
-#include "shim/symbols.h"
 #include "shim/system.h"
 
 #define MAX_GPUS 32
@@ -51,15 +50,20 @@ static unsigned gpu_of_context(uintptr_t context)
 void ht_cuda_use_driver(const void *function)
 {
     const struct link_map *map = HT_LOAD(get_bus) ? NULL : ht_map_at(function);
-    const char *name = "cuDeviceGetPCIBusId";
+    void *bus = ht_real_below(map, "cuDeviceGetPCIBusId");
 
-    /* If `function` is an interposer's, the search goes on through the loader. */
-    if (!map || (!ht_symbol_find(ht_object_of(map), name, NULL) && ht_loader_is_taken()))
-        return;
-    void *bus = ht_real_below(map, name, NULL);
     if (bus) {
-        HT_STORE(get_current_device, ht_real_below(map, "cuCtxGetDevice", NULL));
+        HT_STORE(get_current_device, ht_real_below(map, "cuCtxGetDevice"));
         HT_STORE(get_bus, bus);
+        ht_keep(bus); /* `function` may be an interposer's */
+    }
+}
+
+void ht_cuda_drop_driver(void)
+{
+    if (ht_is_gone(HT_LOAD(get_bus))) {
+        HT_STORE(get_bus, NULL);
+        HT_STORE(get_current_device, NULL);
     }
 }
 

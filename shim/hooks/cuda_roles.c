@@ -65,7 +65,7 @@ static void begin_registration(struct ht_cuda_call *open)
 static void clear_last_error(const void *runtime_function)
 {
     const struct link_map *map = ht_map_at(runtime_function);
-    unsigned (*take_error)(void) = ht_real_below(map, "cudaGetLastError", NULL);
+    unsigned (*take_error)(void) = ht_real_below(map, "cudaGetLastError");
     if (!take_error)
         take_error = ht_real_find("cudaGetLastError", NULL, NULL);
     if (take_error)

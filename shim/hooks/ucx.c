@@ -2,6 +2,7 @@
 #include "shim/hooks/ucx.h"
 
 #include "shim/hooks/poll.h"
+#include "shim/keep.h"
 #include "shim/log.h"
 #include "shim/process.h"
 #include "shim/real.h"
@@ -45,6 +46,16 @@ static bool find_real(void)
     if (ht_process_is_watched())
         ht_log_want_facts(); /* UCX has loaded its modules by now */
     return true;
+}
+
+void ht_ucx_unbind(void)
+{
+    if (!ht_is_gone(HT_LOAD(real_progress)))
+        return;
+    HT_STORE(version, NULL);
+    HT_STORE(real_ucp_worker_flush, NULL);
+    HT_STORE(real_ucp_ep_flush, NULL);
+    HT_STORE(real_progress, find_and_progress);
 }
 
 static unsigned find_and_progress(struct ucp_worker *worker)

@@ -3,6 +3,7 @@
 #include "shim/describe.h"
 #include "shim/hooks/poll.h"
 #include "shim/hooks/verbs_abi.h"
+#include "shim/keep.h"
 #include "shim/ledger.h"
 #include "shim/log.h"
 #include "shim/modules.h"
@@ -66,6 +67,13 @@ static void *find_real(enum symbol wanted)
     return reals[wanted];
 }
 #define REAL(name) ((__typeof__(name) *)find_real(SYMBOL_##name))
+
+void ht_verbs_unbind(void)
+{
+    for (size_t i = 0; i < SYMBOL_COUNT; i++)
+        if (ht_is_gone(HT_LOAD(reals[i])))
+            HT_STORE(reals[i], NULL);
+}
 
 void ht_verbs_describe(struct ht_text *json, const struct ht_call *call, bool open)
 {

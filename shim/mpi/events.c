@@ -1,6 +1,5 @@
 #include "shim/mpi/events.h"
 
-#include "shim/loader.h"
 #include "shim/log.h"
 #include "shim/mpi/datatypes.h"
 #include "shim/mpi/exit.h"
@@ -22,7 +21,7 @@ void ht_mpi_initialized(void)
     char buffer[1024];
     struct ht_text json = HT_TEXT(buffer);
 
-    ht_loader_catch_up(); /* most later calls take the hot path */
+    ht_process_catch_up(); /* most later calls take the hot path */
     ht_mpi_recognize();
     if (ht_mpi.flavour != HT_MPI_UNKNOWN) {
         ht_mpi_comms_start();

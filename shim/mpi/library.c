@@ -1,12 +1,13 @@
 #include "shim/mpi/library.h"
 
 #include "common/text.h"
+#include "shim/keep.h"
 #include "shim/modules.h"
 #include "shim/mpi/retract.h"
 #include "shim/real.h"
+#include "shim/symbols.h"
 #include "shim/system.h"
 
-#include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -58,6 +59,15 @@ void *ht_mpi_resolve(unsigned symbol)
     return real;
 }
 
+void ht_mpi_unbind(void)
+{
+    for (struct ht_mpi_real *real = ht_mpi_real; real < ht_mpi_real + HT_COUNT(ht_mpi_real); real++)
+        if (HT_LOAD(real->found) && ht_is_gone(real->function))
+            HT_STORE(real->found, 0);
+    if (ht_is_gone(ht_mpi.comm_group))
+        HT_STORE(ht_mpi.flavour, HT_MPI_UNKNOWN);
+}
+
 uintptr_t ht_mpi_variable(const char *name)
 {
     void *original = find(name);
@@ -65,9 +75,7 @@ uintptr_t ht_mpi_variable(const char *name)
         return 0;
 
     /* An executable that refers to the variable has a copy of it, which the library then uses too. */
-    void *copy = ht_real_lookup(RTLD_DEFAULT, name, NULL);
-    if (!copy)
-        (void)dlerror();
+    void *copy = ht_symbol_address(ht_object_of(ht_first_map()), name, NULL);
     return (uintptr_t)(copy ? copy : original);
 }
 

@@ -1,6 +1,7 @@
 #include "shim/mpi/retract.h"
 
 #include "common/text.h"
+#include "shim/loader.h"
 #include "shim/mpi/library.h"
 #include "shim/real.h"
 #include "shim/symbols.h"
@@ -8,39 +9,6 @@
 
 #include <sys/mman.h>
 #include <unistd.h>
-
-struct tables {
-    const ElfW(Sym) * symbols;
-    const char *names;
-    const ElfW(Rela) * relocations;
-    size_t relocation_count, relative_count;
-};
-
-static struct tables tables_of(const struct dl_phdr_info *object)
-{
-    const ElfW(Dyn) *entry = NULL;
-    struct tables tables = {0};
-
-    for (int i = 0; i < object->dlpi_phnum; i++)
-        if (object->dlpi_phdr[i].p_type == PT_DYNAMIC)
-            entry = (const ElfW(Dyn) *)(object->dlpi_addr + object->dlpi_phdr[i].p_vaddr);
-    for (; entry && entry->d_tag != DT_NULL; entry++) {
-        /* The loader has added the bias to these, unless the section is read-only. */
-        uintptr_t address =
-            entry->d_un.d_ptr + (entry->d_un.d_ptr < object->dlpi_addr ? object->dlpi_addr : 0);
-        if (entry->d_tag == DT_SYMTAB)
-            tables.symbols = (const ElfW(Sym) *)address;
-        else if (entry->d_tag == DT_STRTAB)
-            tables.names = (const char *)address;
-        else if (entry->d_tag == DT_RELA)
-            tables.relocations = (const ElfW(Rela) *)address;
-        else if (entry->d_tag == DT_RELASZ)
-            tables.relocation_count = entry->d_un.d_val / sizeof(ElfW(Rela));
-        else if (entry->d_tag == DT_RELACOUNT)
-            tables.relative_count = entry->d_un.d_val;
-    }
-    return tables;
-}
 
 /* Returns the protection that the loader left a page of an object with. */
 static int protection_of(const struct dl_phdr_info *object, uintptr_t page, uintptr_t page_size)
@@ -82,7 +50,7 @@ static void clear_words(const struct dl_phdr_info *object, uintptr_t *const *wor
         mprotect((void *)first, last - first + page_size, protection);
 }
 
-/* Takes no lock but the one that dl_iterate_phdr holds already. */
+/* Takes no lock but the one that ht_loader_each holds already. */
 static bool is_absent_mpi_call(const char *name)
 {
     void *first;
@@ -107,32 +75,32 @@ static void hide_exports(const struct dl_phdr_info *shim)
     clear_words(shim, values, count);
 }
 
-static void unbind(const struct dl_phdr_info *object, struct tables tables)
+static void unbind(const struct dl_phdr_info *object, struct ht_tables tables)
 {
     for (size_t i = tables.relative_count; tables.relocations && i < tables.relocation_count; i++) {
         const ElfW(Sym) *symbol = &tables.symbols[ELF64_R_SYM(tables.relocations[i].r_info)];
         uintptr_t *word = (uintptr_t *)(object->dlpi_addr + tables.relocations[i].r_offset);
 
         if (ELF64_ST_BIND(symbol->st_info) == STB_WEAK && symbol->st_shndx == SHN_UNDEF &&
-            is_absent_mpi_call(tables.names + symbol->st_name) && ht_is_own_code((const void *)*word))
+            is_absent_mpi_call(tables.strings + symbol->st_name) && ht_is_own_code((const void *)*word))
             clear_words(object, &word, 1);
     }
 }
 
 static int retract_in(struct dl_phdr_info *object, size_t size, void *context)
 {
-    struct tables tables = tables_of(object);
+    struct ht_tables tables = ht_tables_of(ht_object_in(object));
 
     (void)size;
     (void)context;
     if (object->dlpi_addr == ht_own_map()->l_addr)
         hide_exports(object);
-    else if (tables.symbols && tables.names)
+    else if (tables.symbols && tables.strings)
         unbind(object, tables);
     return 0;
 }
 
 void ht_mpi_retract(void)
 {
-    dl_iterate_phdr(retract_in, NULL);
+    ht_loader_each(retract_in, NULL);
 }

@@ -2,6 +2,7 @@
 
 #include "shim/modules.h"
 #include "shim/peek.h"
+#include "shim/process.h"
 #include "shim/real.h"
 #include "shim/resident.h"
 #include "shim/system.h"
@@ -36,13 +37,14 @@ struct walk {
 void ht_unwind_load(void)
 {
     uintptr_t address = libunwind_address ? libunwind_address : ht_libunwind_load();
+    uintptr_t walker = ht_stack_prepare();
     struct ht_module libgcc;
     void *frame;
 
     HT_STORE(libunwind_address, address);
     if (address || backtrace(&frame, 1) <= 0)
         return;
-    if (ht_module_find(ht_stack_prepare(), &libgcc)) {
+    if (ht_module_find(walker, &libgcc)) {
         libgcc_start = libgcc.start;
         libgcc_end = libgcc.end;
     }
@@ -63,7 +65,8 @@ void ht_unwind_prepare(void)
 
 void ht_unwind_follow(void)
 {
-    if (HT_LOAD(libunwind_address) != prepared_for)
+    /* During a registration, a page fault could block. */
+    if (HT_LOAD(libunwind_address) != prepared_for && !HT_LOAD(ht_process->registering))
         ht_unwind_prepare();
 }
 

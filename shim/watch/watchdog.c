@@ -131,8 +131,7 @@ void ht_watchdog_run(void)
         uint32_t bell = HT_LOAD(ht_process->bell);
 
         ht_table_check();
-        if (!HT_LOAD(ht_process->registering)) /* else a page fault could block */
-            ht_unwind_follow();
+        ht_unwind_follow();
         run_errand();
         if (ht_now_ms() - dog.sampled_at >= dog.tick) {
             sample();

@@ -3,16 +3,21 @@
 import math
 
 import pytest
-from harness import OPEN_MPI, build, build_library, frames_of, line_of, linked_to
-from puppets import QUICK, QUICK_ABORT, Island, as_rank, cuda_named_puppet, java, puppet, puppet_library, watching_agent
+from harness import OPEN_MPI, build, build_library, linked_to
+from puppets import (
+    QUICK,
+    QUICK_ABORT,
+    Island,
+    as_rank,
+    cuda_named_puppet,
+    java,
+    puppet,
+    puppet_library,
+    run_both_ways,
+    watching_agent,
+)
 
 THREADS_OF_PARENT = "grep Threads /proc/$PPID/status"
-
-
-def run_both_ways(job, *argv, **options):
-    plain, shimmed = job.run(*argv, shim=False, env=options.get("env")), job.run(*argv, **options)
-    assert (shimmed.status, shimmed.stdout, shimmed.stderr) == (plain.status, plain.stdout, plain.stderr)
-    return shimmed
 
 
 @pytest.mark.parametrize(
@@ -94,26 +99,6 @@ def test_exceptions_and_thread_cancellation_unwind_through_wrappers(job, form):
     assert not job.records("overdue")
 
 
-def test_a_constructor_may_wait_for_the_thread_that_makes_the_first_watched_call(job):
-    plugin = build_library("eager_plugin.c", "plugin.so", "-DIN_CONSTRUCTOR", *linked_to(cuda_named_puppet()))
-    host = (*Island(job).enter, build("plugin_host.c"), plugin)
-    assert run_both_ways(job, *host, "ends", limit=20).stdout == "results 0 0 0\n"
-    assert job.report()["calls"]["cuMemHostRegister_v2"]["count"] == 1
-
-    # By then the unwinder has been loaded after all: no frame of the sleeping thread is a guess.
-    assert job.run(*host, "stalls", **QUICK_ABORT).status == 124
-    assert ("stalls", line_of("eager_plugin.c", "stalls here")) in frames_of(job.report(), 0)
-    assert job.records("stack") and not [stack for stack in job.records("stack") if "~" in stack["frames"]]
-
-
-@pytest.mark.parametrize("when", ["-DIN_CONSTRUCTOR", "-DIN_DESTRUCTOR"])
-def test_a_plugin_that_calls_from_inside_the_loader_can_be_unloaded(job, when):
-    plugin = build_library("eager_plugin.c", "plugin.so", when, *linked_to(cuda_named_puppet()))
-    times = 2 if when == "-DIN_CONSTRUCTOR" else 1
-    argv = (*Island(job).enter, build("reloading_host.c"), plugin, times)
-    assert run_both_ways(job, *argv, limit=20).stdout == "results 0 0 0\n" * times
-
-
 def test_a_breakpoint_in_a_wrapper_outlasts_the_start_of_the_watchdog(job):
     assert job.run(puppet("habits.c"), "patches_a_wrapper").stdout == "patched 1, kept 1\n"
 
@@ -132,12 +117,12 @@ def test_a_report_cuts_no_sleep_short(job):
     assert len(job.records("snapshot")[0]["threads"]) == 5
 
 
-def test_an_address_sanitized_program_with_default_options_of_its_own_needs_one_more(job):
+def test_an_address_sanitized_program_keeps_default_options_of_its_own(job):
     program = build("habits.c", "-fsanitize=address", "-DOWN_OPTIONS", *linked_to(puppet_library()))
     argv = ("setarch", "-R", program, "keeps_errno")
-    assert "does not come first" in job.run(*argv).stderr
-    assert run_both_ways(job, *argv, env={"ASAN_OPTIONS": "verify_asan_link_order=0"}).status == 0
-    assert job.records("exit")
+    assert "does not come first" in job.run(*argv, env={"LD_PRELOAD": puppet_library()}).stderr
+    assert run_both_ways(job, *argv).status == 42
+    assert job.records("start")
 
 
 @pytest.mark.parametrize("flags", ["-fsanitize=address", "-fsanitize=address -static-libasan", "-fsanitize=thread"])

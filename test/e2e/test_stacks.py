@@ -88,10 +88,11 @@ def test_hundreds_of_threads_are_all_logged(job):
     assert sum("stack" in thread for snapshot in snapshots for thread in snapshot["threads"]) == 601
 
 
-def test_a_stall_is_caught_when_a_constructor_was_stuck_before_the_first_watched_call(job):
-    stuck = build_library("stuck_constructor.c", "libstuck.so")
-    assert job.run(puppet("stalls.c"), "behind_a_lock", stuck, "from the start", **QUICK_ABORT).status == 124
-    assert {"asleep", "never_return"} <= set(functions_of(job.report()))
+@pytest.mark.parametrize(("lock", "holder"), [("list", "hold_list"), ("constructor", "never_return")])
+def test_a_stall_is_caught_when_the_loader_was_stuck_before_the_first_watched_call(job, lock, holder):
+    word = build_library("stuck_constructor.c", "libstuck.so") if lock == "constructor" else lock
+    assert job.run(puppet("stalls.c"), "behind_a_lock", word, "from the start", **QUICK_ABORT).status == 124
+    assert {"asleep", holder} <= set(functions_of(job.report()))
 
 
 @pytest.mark.parametrize("lock", ["list", "constructor", "malloc"])

@@ -2,10 +2,18 @@
  * constructor waits for, or in its destructor. */
 #include "test/programs/puppet.h"
 
-static void *call_each(void *unused)
+#include <dlfcn.h>
+
+int MPI_Barrier(int comm);
+int ibv_dereg_mr(void *region);
+
+void *call_each(void *unused);
+void *call_each(void *unused)
 {
-    say("results %d %d %u", cuStreamSynchronize(nothing), cuMemHostRegister_v2(nothing, 1, 0),
-        ucp_worker_progress(nothing));
+    static void *region[16];
+
+    say("results %d %d %u %d %d", cuStreamSynchronize(nothing), cuMemHostRegister_v2(nothing, 1, 0),
+        ucp_worker_progress(nothing), MPI_Barrier(0), ibv_dereg_mr(region));
     return unused;
 }
 
@@ -14,10 +22,13 @@ static __attribute__((constructor)) void start_up(void)
 {
     pthread_join(spawn(call_each, NULL), NULL);
 }
-#else
+#elif defined IN_DESTRUCTOR
 static __attribute__((destructor)) void shut_down(void)
 {
     call_each(NULL);
+#ifdef CLOSES_ANOTHER
+    dlclose(dlopen("libc.so.6", RTLD_NOW));
+#endif
 }
 #endif
 

@@ -253,7 +253,15 @@ static void forks_in_a_registration(void)
 const char *__asan_default_options(void);
 const char *__asan_default_options(void)
 {
-    return "detect_leaks=0";
+    return "exitcode=42";
+}
+
+static __attribute__((destructor)) void overflow(void)
+{
+    volatile char *volatile block = malloc(1);
+    fclose(stderr); /* the sanitizer's report differs from run to run */
+    block[1] = 0;
+    free((void *)block);
 }
 #endif
 

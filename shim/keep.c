@@ -1,0 +1,118 @@
+#include "shim/keep.h"
+
+#include "common/text.h"
+#include "shim/loader.h"
+#include "shim/real.h"
+#include "shim/slot.h"
+#include "shim/system.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+
+static const void *owed[16]; /* an address in each object that is yet to be kept */
+static bool has_owed;
+static const struct link_map *last;
+static __thread bool unloading;
+
+bool ht_is_gone(const void *function)
+{
+    return function && !ht_map_at(function);
+}
+
+static void keep_now(const void *address)
+{
+    const struct link_map *map = ht_map_at(address);
+
+    if (!map) {
+        HT_STORE(last, NULL);
+        ht_cuda_unbind();
+        ht_mpi_unbind();
+        ht_ucx_unbind();
+        ht_verbs_unbind();
+    } else if (!dlopen(map->l_name, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE)) {
+        dlerror();
+    }
+}
+
+/* The loader ends the process if it is told to keep what it is unloading, as it may be in a destructor. */
+static bool enter_from_outside(enum ht_patience patience)
+{
+    return !ht_loader_is_mine() && ht_loader_enter(patience);
+}
+
+static bool put_off(const void *address)
+{
+    for (size_t i = 0; i < HT_COUNT(owed); i++) {
+        if (HT_CAS(owed[i], NULL, address) || HT_LOAD(owed[i]) == address) {
+            HT_STORE(has_owed, true);
+            return true;
+        }
+    }
+    return false;
+}
+
+void ht_keep(const void *address)
+{
+    int saved = errno;
+    const struct link_map *map = ht_map_at(address);
+
+    if (map && *map->l_name && HT_SWAP(last, map) != map) {
+        if (enter_from_outside(HT_BRIEF_MS)) {
+            keep_now(address);
+            ht_loader_leave();
+        } else if (!put_off(map->l_ld) && !unloading) {
+            keep_now(address);
+        }
+    }
+    errno = saved;
+}
+
+static void keep_owed(void)
+{
+    (void)HT_SWAP(has_owed, false);
+    for (size_t i = 0; i < HT_COUNT(owed); i++) {
+        const void *address = HT_SWAP(owed[i], NULL);
+        if (address)
+            keep_now(address);
+    }
+}
+
+void ht_keep_catch_up(void)
+{
+    if (!HT_LOAD(has_owed))
+        return;
+
+    int saved = errno;
+    if (enter_from_outside(HT_NO_PATIENCE)) {
+        keep_owed();
+        ht_loader_leave();
+    }
+    errno = saved;
+}
+
+static void settle_up(void)
+{
+    int saved = errno;
+
+    if (HT_LOAD(has_owed))
+        keep_owed();
+    errno = saved;
+}
+
+/* What is owed may be the very library that this would unload. ThreadSanitizer ignores all that is called
+ * from the shim, and so would miss the destructors, unless the call is a jump. */
+HT_EXPORT int dlclose(void *handle)
+{
+    if (unloading)
+        return ht_real_dlclose(handle);
+    settle_up();
+    if (ht_real_from_start("__tsan_init", NULL))
+        return ht_real_dlclose(handle);
+
+    unloading = true;
+    int result = ht_real_dlclose(handle);
+    unloading = false;
+    if (result == 0)
+        settle_up();
+    return result;
+}

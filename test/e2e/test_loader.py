@@ -1,0 +1,55 @@
+"""First watched calls that meet the loader: in constructors and destructors, and behind its locks."""
+
+import sys
+
+import pytest
+from harness import build, build_library, frames_of, line_of, linked_to
+from puppets import QUICK_ABORT, Island, cuda_named_puppet, puppet, run_both_ways
+
+
+def eager_plugin(*flags):
+    libraries = (*linked_to(cuda_named_puppet()), *linked_to(build_library("other_apis.c", "libothers.so")))
+    return build_library("eager_plugin.c", "plugin.so", *flags, *libraries)
+
+
+def stuck_library():
+    return build_library("stuck_constructor.c", "libstuck.so")
+
+
+def test_a_constructor_may_wait_for_the_thread_that_makes_the_first_watched_call(job):
+    host = (*Island(job).enter, build("plugin_host.c"), eager_plugin("-DIN_CONSTRUCTOR"))
+    assert run_both_ways(job, *host, "ends", limit=20).stdout == "results 0 0 0 0 0\n"
+    assert job.report()["calls"]["cuMemHostRegister_v2"]["count"] == 1
+
+    # By then the unwinder has been loaded after all: no frame of the sleeping thread is a guess.
+    assert job.run(*host, "stalls", **QUICK_ABORT).status == 124
+    assert ("stalls", line_of("eager_plugin.c", "stalls here")) in frames_of(job.report(), 0)
+    assert job.records("stack") and not [stack for stack in job.records("stack") if "~" in stack["frames"]]
+
+
+@pytest.mark.parametrize("when", ["-DIN_CONSTRUCTOR", "-DIN_DESTRUCTOR", "-DIN_DESTRUCTOR -DCLOSES_ANOTHER"])
+def test_a_plugin_that_calls_from_inside_the_loader_can_be_unloaded_and_loaded_again(job, when):
+    argv = (*Island(job).enter, build("reloading_host.c"), eager_plugin(*when.split()), 3)
+    assert run_both_ways(job, *argv, limit=20).stdout == "results 0 0 0 0 0\n" * 3
+    assert job.report()["calls"]["cuMemHostRegister_v2"]["count"] == 3
+
+
+def test_a_constructor_that_begins_during_the_first_watched_call_does_not_hold_it_up(job):
+    program = puppet("late_constructor.c", "-rdynamic")
+    assert job.run(program, stuck_library(), limit=20).stdout == "returned, disturbed\n"
+    assert job.records("exit")
+
+
+def test_a_call_that_two_private_libraries_define_gets_past_a_stuck_constructor(job):
+    copies = [build_library("other_apis.c", f"libothers{n}.so", f"-DANSWER={n}") for n in (1, 2)]
+    user = build_library("eager_plugin.c", "plugin.so", *linked_to(cuda_named_puppet()), *linked_to(copies[0]))
+    script = f"""import ctypes, os, threading, time
+run = ctypes.CDLL("{user}").call_each
+ctypes.CDLL("{copies[1]}")
+threading.Thread(target=ctypes.CDLL(None).dlopen, args=(b"{stuck_library()}", os.RTLD_NOW)).start()
+while "libstuck" not in open("/proc/self/maps").read():
+    time.sleep(0.01)
+run(None)
+os._exit(0)"""
+    argv = (*Island(job).enter, sys.executable, "-c", script)
+    assert run_both_ways(job, *argv, limit=30).stdout == "results 0 0 0 1 1\n"
