@@ -21,10 +21,18 @@ static struct fronted {
 } fronted[LAST_FRONTED + 1] HT_EARLY;
 static struct sigaction versions[VERSIONS][LAST_FRONTED + 1] HT_EARLY_AT_FRONT;
 
+/* The real-time signal that the shim sends itself, and what the program believes of it: always the default.
+ */
+static int borrowed_signal HT_EARLY;
+static struct {
+    ht_handler *handler;
+    struct sigaction believed;
+} borrowed;
+
 static int owner HT_EARLY; /* a vfork child shares this memory, but has dispositions of its own */
 
 static size_t smallest_stack = SIZE_MAX;
-static uint32_t interrupting; /* bit n: siginterrupt has said that signal n does not restart calls */
+static uint64_t interrupting; /* bit n - 1: siginterrupt has said that signal n does not restart calls */
 
 static __typeof__(sigaction) *real_sigaction(void)
 {
@@ -106,6 +114,53 @@ static int install(int signal, const struct sigaction *wanted, struct sigaction 
 static bool is_fronted(int signal)
 {
     return signal > 0 && signal <= LAST_FRONTED && HT_LOAD(fronted[signal].handler);
+}
+
+static bool is_borrowed(int signal)
+{
+    struct sigaction real;
+    return signal > 0 && signal == HT_LOAD(borrowed_signal) && ht_real_sigaction(signal, NULL, &real) == 0 &&
+           real.sa_sigaction == borrowed.handler;
+}
+
+int ht_disposition_borrow(ht_handler *handler)
+{
+    struct sigaction ours = {.sa_sigaction = handler,
+                             .sa_flags = SA_SIGINFO | SA_RESTART | ht_onstack_if_safe()};
+    struct sigaction present;
+
+    sigfillset(&ours.sa_mask);
+    if (is_borrowed(borrowed_signal))
+        return ht_real_sigaction(borrowed_signal, &ours, NULL) == 0 ? borrowed_signal : 0;
+    for (int signal = SIGRTMAX - 5; signal > SIGRTMIN + 8; signal--) {
+        if (ht_real_sigaction(signal, NULL, &present) != 0 || present.sa_handler != SIG_DFL)
+            continue;
+        borrowed.handler = handler;
+        borrowed.believed = present;
+        HT_STORE(borrowed_signal, signal);
+        if (ht_real_sigaction(signal, &ours, &present) != 0)
+            continue;
+        if (present.sa_handler == SIG_DFL)
+            return signal;
+        ht_real_sigaction(signal, &present, NULL); /* the program has just taken it */
+    }
+    return 0;
+}
+
+/* The program takes the signal back with anything but the default. Ignoring it first discards one of the
+ * shim's that is still on its way. */
+static int exchange_borrowed(int signal, const struct sigaction *action, struct sigaction *former)
+{
+    struct sigaction believed = borrowed.believed, ignore = {.sa_handler = SIG_IGN};
+
+    if (action && action->sa_handler == SIG_DFL && getpid() == owner)
+        borrowed.believed = *action;
+    else if (action &&
+             (ht_real_sigaction(signal, &ignore, NULL) != 0 || ht_real_sigaction(signal, action, NULL) != 0))
+        return -1;
+    if (former)
+        *former = believed;
+    return 0;
 }
 
 static int exchange(int signal, const struct sigaction *action, struct sigaction *former)
@@ -190,9 +245,16 @@ void ht_die_on_return(int signal, siginfo_t *info, void *context)
         syscall(SYS_tgkill, getpid(), ht_gettid(), signal);
 }
 
+static int change(int signal, const struct sigaction *action, struct sigaction *former)
+{
+    if (is_borrowed(signal))
+        return exchange_borrowed(signal, action, former);
+    return is_fronted(signal) ? exchange(signal, action, former) : ht_real_sigaction(signal, action, former);
+}
+
 HT_EXPORT int sigaction(int signal, const struct sigaction *action, struct sigaction *former)
 {
-    return is_fronted(signal) ? exchange(signal, action, former) : ht_real_sigaction(signal, action, former);
+    return change(signal, action, former);
 }
 
 /* libc's signal functions reach the kernel without calling the sigaction above. */
@@ -201,16 +263,16 @@ static sighandler_t set_simple(const char *name, sighandler_t (**real)(int, sigh
 {
     struct sigaction action = {.sa_handler = handler, .sa_flags = flags}, former;
 
-    if (!is_fronted(signal) || handler == SIG_ERR) {
+    if (!(is_fronted(signal) || is_borrowed(signal)) || handler == SIG_ERR) {
         if (!*real)
             *real = ht_real_find(name, NULL, NULL);
         return (*real)(signal, handler);
     }
     if (flags & SA_RESTART)
         sigaddset(&action.sa_mask, signal);
-    if (HT_LOAD(interrupting) >> signal & 1)
+    if (HT_LOAD(interrupting) >> (signal - 1) & 1)
         action.sa_flags &= ~SA_RESTART;
-    return exchange(signal, &action, &former) == 0 ? former.sa_handler : SIG_ERR;
+    return change(signal, &action, &former) == 0 ? former.sa_handler : SIG_ERR;
 }
 
 static HT_EARLY sighandler_t (*real_signal)(int, sighandler_t), (*real_sysv_signal)(int, sighandler_t);
@@ -231,9 +293,10 @@ HT_EXPORT int siginterrupt(int number, int interrupts)
     if (!real)
         real = ht_real_find("siginterrupt", NULL, NULL);
     int result = real(number, interrupts);
-    if (result != 0 || number > LAST_FRONTED)
+    if (result != 0)
         return result;
-    HT_STORE(interrupting, (interrupting & ~(1U << number)) | (uint32_t)(interrupts != 0) << number);
+    uint64_t bit = UINT64_C(1) << (number - 1);
+    HT_STORE(interrupting, interrupts ? interrupting | bit : interrupting & ~bit);
     if (!is_fronted(number) || exchange(number, NULL, &action) != 0)
         return 0;
     action.sa_flags = interrupts ? action.sa_flags & ~SA_RESTART : action.sa_flags | SA_RESTART;

@@ -23,6 +23,11 @@ void ht_disposition_front(int signal, ht_handler *handler);
 /* Undoes that. */
 void ht_disposition_withdraw(int signal);
 
+/* Watchdog. Gives `handler` a real-time signal that the program leaves at its default, and returns it, or 0.
+ * The program goes on seeing the default, and may take the signal back; the next call then chooses another.
+ */
+int ht_disposition_borrow(ht_handler *handler);
+
 /* Notes that some thread has an alternate stack of the program's, with `size` bytes. */
 void ht_dispositions_note_stack(size_t size);
 

@@ -18,7 +18,6 @@
 #define HELD_MS 20000
 
 static struct {
-    int signal;      /* ours, or 0 */
     uint32_t wanted; /* the thread asked; it swaps in 0 to claim `answer` */
     uint32_t answers, releases;
     uint32_t expected; /* claims so far; `answer` is being written while `answers` is less */
@@ -61,13 +60,14 @@ void ht_interruption_unwind(const struct ht_interruption *interruption, const st
         unwind_with_slot(&interruption->registers, slot, stack);
 }
 
-static void on_signal(int signal __attribute__((unused)), siginfo_t *info __attribute__((unused)),
-                      void *context)
+static void on_signal(int signal, siginfo_t *info, void *context)
 {
     int saved = errno;
     uint32_t release = HT_LOAD(meeting.releases) + 1;
 
-    if (HT_CAS(meeting.wanted, (uint32_t)ht_gettid(), 0)) {
+    if (info->si_code != SI_QUEUE || info->si_value.sival_ptr != &meeting) {
+        ht_die_on_return(signal, info, context); /* the default that the program expects */
+    } else if (HT_CAS(meeting.wanted, (uint32_t)ht_gettid(), 0)) {
         bool hold = meeting.hold;
         ht_interruption_take(&meeting.answer, context);
         ht_futex_ring(&meeting.answers);
@@ -97,23 +97,13 @@ bool ht_thread_status(int tid, struct ht_thread_status *status)
     return status->sleeps != UINT64_MAX;
 }
 
-/* Takes a real-time signal that the program does not use, as late as possible; or another, if the program has
- * taken ours since. */
-static int own_signal(void)
+static bool send_summons(int tid, int signal)
 {
-    struct sigaction ours = {.sa_sigaction = on_signal,
-                             .sa_flags = SA_SIGINFO | SA_RESTART | ht_onstack_if_safe()},
-                     now;
+    siginfo_t info = {.si_signo = signal, .si_code = SI_QUEUE};
 
-    sigfillset(&ours.sa_mask);
-    if (meeting.signal && ht_real_sigaction(meeting.signal, NULL, &now) == 0 &&
-        now.sa_sigaction == on_signal && ht_real_sigaction(meeting.signal, &ours, NULL) == 0)
-        return meeting.signal;
-    for (int signal = SIGRTMAX - 5; signal > SIGRTMIN + 8; signal--)
-        if (ht_real_sigaction(signal, NULL, &now) == 0 && now.sa_handler == SIG_DFL &&
-            ht_real_sigaction(signal, &ours, NULL) == 0)
-            return meeting.signal = signal;
-    return 0;
+    info.si_pid = ht_identity.pid;
+    info.si_value.sival_ptr = &meeting;
+    return syscall(SYS_rt_tgsigqueueinfo, ht_identity.pid, tid, signal, &info) == 0;
 }
 
 /* Brings a thread into the handler. If this returns true, meeting.answer is its, and release() must follow.
@@ -121,7 +111,7 @@ static int own_signal(void)
 static bool summon(int tid, bool hold)
 {
     struct ht_thread_status status;
-    int signal = own_signal();
+    int signal = ht_disposition_borrow(on_signal);
 
     /* A thread that blocks the signal might collect it with sigwait. */
     if (!signal || HT_LOAD(meeting.answers) != meeting.expected || !ht_thread_status(tid, &status) ||
@@ -129,7 +119,7 @@ static bool summon(int tid, bool hold)
         return false;
     meeting.hold = hold;
     HT_STORE(meeting.wanted, (uint32_t)tid);
-    if (syscall(SYS_tgkill, ht_identity.pid, tid, signal) == 0)
+    if (send_summons(tid, signal))
         ht_await(&meeting.answers, meeting.expected + 1, ANSWER_MS);
     if (HT_CAS(meeting.wanted, (uint32_t)tid, 0))
         return false;

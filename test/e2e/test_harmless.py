@@ -1,6 +1,7 @@
 """A healthy program does the same with the shim as without."""
 
 import math
+import signal
 
 import pytest
 from harness import OPEN_MPI, build, build_library, linked_to
@@ -115,6 +116,17 @@ def test_a_report_cuts_no_sleep_short(job):
     for shim in (False, True):
         assert job.run(puppet("habits.c"), "sleeps_beside_a_stall", shim=shim, **QUICK).stdout == "slept 0 0 0 1\n"
     assert len(job.records("snapshot")[0]["threads"]) == 5
+
+
+@pytest.mark.parametrize(("words", "status"), [([], -(signal.SIGRTMAX - 5)), (["handled"], 0)])
+def test_the_signal_that_a_report_uses_stays_the_programs(job, words, status):
+    argv = (puppet("habits.c"), "uses_real_time_signals_after_a_stall", *words)
+    shimmed = job.start(*argv, **QUICK)
+    assert job.wait_for_records("snapshot")[0]["threads"][0]["how"] == "signal"
+    (job.directory / "go").touch()
+    plain = job.run(*argv, shim=False)
+    assert (shimmed.wait().status, shimmed.stdout) == (plain.status, plain.stdout)
+    assert plain.status == status
 
 
 def test_an_address_sanitized_program_keeps_default_options_of_its_own(job):

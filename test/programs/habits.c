@@ -316,8 +316,35 @@ static void sleeps_beside_a_stall(void)
     cuStreamSynchronize(sleep_every_way);
 }
 
-SCENARIOS(SCENARIO(main_leaves_a_c11_thread), SCENARIO(exits_quickly), SCENARIO(forks_in_a_registration),
-          SCENARIO(forks), SCENARIO(vforks), SCENARIO(execs), SCENARIO(closes_everything),
-          SCENARIO(closes_its_pipe), SCENARIO(changes_directory), SCENARIO(short_threads),
-          SCENARIO(many_threads), SCENARIO(main_leaves), SCENARIO(keeps_errno), SCENARIO(exits_late),
-          SCENARIO(counts_threads), SCENARIO(patches_a_wrapper), SCENARIO(sleeps_beside_a_stall))
+static int spin_until_go(void)
+{
+    while (access("go", F_OK) != 0)
+        compute(0.01);
+    return 0;
+}
+
+static void say_caught(int number __attribute__((unused)))
+{
+    say("caught");
+}
+
+static void uses_real_time_signals_after_a_stall(void)
+{
+    int at_default = 0, number = SIGRTMAX - 5; /* the first that the shim takes */
+    struct sigaction action;
+
+    cuStreamSynchronize(spin_until_go);
+    for (int other = SIGRTMIN; other <= SIGRTMAX; other++)
+        at_default += sigaction(other, NULL, &action) == 0 && action.sa_handler == SIG_DFL;
+    say("%d not at the default", SIGRTMAX - SIGRTMIN + 1 - at_default);
+    if (words[0])
+        say("was the default: %d", signal(number, say_caught) == SIG_DFL);
+    raise(number);
+}
+
+SCENARIOS(SCENARIO(uses_real_time_signals_after_a_stall), SCENARIO(main_leaves_a_c11_thread),
+          SCENARIO(exits_quickly), SCENARIO(forks_in_a_registration), SCENARIO(forks), SCENARIO(vforks),
+          SCENARIO(execs), SCENARIO(closes_everything), SCENARIO(closes_its_pipe),
+          SCENARIO(changes_directory), SCENARIO(short_threads), SCENARIO(many_threads), SCENARIO(main_leaves),
+          SCENARIO(keeps_errno), SCENARIO(exits_late), SCENARIO(counts_threads), SCENARIO(patches_a_wrapper),
+          SCENARIO(sleeps_beside_a_stall))
