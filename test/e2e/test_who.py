@@ -7,7 +7,7 @@ import signal
 import time
 
 import pytest
-from harness import COMMAND, MPICH, frames_of, line_of, wait_for
+from harness import ABORT_SOON, COMMAND, MPICH, frames_of, line_of, wait_for
 from mpi_support import ALL, BOTH, PATIENCE, diagnose, first, ids_of, on, start, text_of, wait_until_hung
 from puppets import state_of
 
@@ -240,6 +240,15 @@ def test_a_rank_with_no_log_is_unknown_rather_than_dead(job, mpi):
     report = diagnose(job, mpi, 4, *with_rank_2_unwatched(mpi, "compute"), answers=3)
     assert first(report) == ("missing-ranks", [2])
     assert "dead-rank" not in ids_of(report)
+
+
+@on_both
+def test_a_rank_whose_malloc_is_stuck_before_its_first_call_is_named_and_the_job_ends(job, mpi):
+    argv, one_arena = mpi.command(2, mpi.build("mpi/stuck_malloc.c")), {"MALLOC_ARENA_MAX": 1}
+    plain = job.start(*argv, shim=False, env=one_arena)
+    assert job.run(*argv, env=one_arena, limit=PATIENCE, **ABORT_SOON).status != 0
+    assert first(job.report())[1] == [1]
+    assert plain.status is None
 
 
 @on_both
