@@ -67,11 +67,18 @@ shim: $(LIBRARY)
 ALIGN_JUMPS := $(shell for o in -Wa,-mbranches-within-32B-boundaries -mbranches-within-32B-boundaries; do \
                    $(CC) $$o -Werror -x assembler -c /dev/null -o /dev/null 2>/dev/null && echo $$o && break; done)
 
-$(SHIM_OBJ) $(COMMON_OBJ): PART_FLAGS = $(SHIM_FLAGS) $(ALIGN_JUMPS)
+# The shim's code is resident in every rank, so all but the watched calls' own path is optimized for size.
+HOT_SRC := $(addprefix shim/,gate.c ledger.c register.c slot.c node/semaphore.c hooks/% mpi/%.S mpi/general.c \
+               mpi/hooks.c mpi/requests.c mpi/steps.c)
+HOT_OBJ := $(filter $(HOT_SRC:%=$(BUILD)/obj/%.o),$(SHIM_OBJ))
+$(filter-out $(HOT_OBJ),$(SHIM_OBJ) $(COMMON_OBJ)): LAST_FLAGS = $(if $(filter -O2 -O3,$(CFLAGS)),-Os)
+
+$(SHIM_OBJ) $(COMMON_OBJ): PART_FLAGS = $(SHIM_FLAGS)
+$(HOT_OBJ): PART_FLAGS += $(ALIGN_JUMPS)
 $(BUILD)/obj/shim/mpi/general.c.o: PART_FLAGS += -fno-omit-frame-pointer
 $(BUILD)/obj/%.o: %
 	@mkdir -p $(@D)
-	$(CC) $(BASE_FLAGS) $(PART_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
+	$(CC) $(BASE_FLAGS) $(PART_FLAGS) $(CPPFLAGS) $(CFLAGS) $(LAST_FLAGS) -MMD -MP -c $< -o $@
 
 # Bound at load: lazy binding would enter the loader from signal handlers and the watchdog. QUICK_START spares
 # every process two mappings, and the page faults for an empty _fini and for two stubs of libc that would be
