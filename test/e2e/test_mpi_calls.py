@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from harness import (
     BUILD,
+    LIBRARY,
     MPICH,
     OPEN_MPI,
     PROGRAMS,
@@ -231,9 +232,11 @@ def test_the_table_agrees_with_the_real_header(mpi, tmp_path):
     subprocess.run([*command, f"-I{ROOT}", f"-I{tmp_path}", PROGRAMS / "mpi/prototypes.cc"], check=True)
 
 
-def run_quietly(job, mpi, ranks, case):
+def run_quietly(job, mpi, ranks, case, **options):
     """Lets a healthy program run for several timeouts and graces, with the action armed."""
-    process = start(job, mpi, ranks, mpi.build("mpi/quiet.c"), case, timeout="2s", action="abort", grace="2s")
+    process = start(
+        job, mpi, ranks, mpi.build("mpi/quiet.c"), case, timeout="2s", action="abort", grace="2s", **options
+    )
     begun = max(record["mono"] for record in job.wait_for_records("mpi_init", ranks))
     with pytest.raises(subprocess.TimeoutExpired):
         process.popen.wait(5)
@@ -252,7 +255,11 @@ def test_testing_now_and_then_while_computing_is_no_stall(job, mpi):
 @pytest.mark.parametrize(**on(ALL[-1:]))
 def test_polls_that_find_nothing_under_working_calls_are_no_stall(job, mpi):
     """On one node MVAPICH, which `make check-conda` runs this on, polls UCX and always gets 0."""
-    assert run_quietly(job, mpi, 2, "exchange") == []
+    counted = {"LD_PRELOAD": f"{LIBRARY}:{build_library('poll_counter.c', 'libcounter.so')}"}
+    assert run_quietly(job, mpi, 2, "exchange", env=counted) == []
+    polls = re.findall(r"polls (\d+) (\d+)", job.processes[0].stdout)
+    vain, fruitful = (sum(map(int, column)) for column in zip(*polls))
+    assert vain > 1000 and (fruitful == 0 or mpi.name != "mvapich")
 
 
 @on_both
