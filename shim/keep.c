@@ -30,14 +30,14 @@ static void keep_now(const void *address)
         ht_ucx_unbind();
         ht_verbs_unbind();
     } else if (!dlopen(map->l_name, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE)) {
-        dlerror();
+        ht_real_clear_error();
     }
 }
 
 /* The loader ends the process if it is told to keep what it is unloading, as it may be in a destructor. */
 static bool enter_from_outside(enum ht_patience patience)
 {
-    return !ht_loader_is_mine() && ht_loader_enter(patience);
+    return !unloading && !ht_loader_is_mine() && ht_loader_enter(patience);
 }
 
 static bool put_off(const void *address)
@@ -92,10 +92,13 @@ void ht_keep_catch_up(void)
 
 static void settle_up(void)
 {
-    int saved = errno;
+    if (!HT_LOAD(has_owed))
+        return;
 
-    if (HT_LOAD(has_owed))
-        keep_owed();
+    int saved = errno;
+    ht_loader_wait();
+    keep_owed();
+    ht_loader_leave();
     errno = saved;
 }
 

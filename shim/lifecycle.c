@@ -1,6 +1,7 @@
 /* The start of a process, fork, exec and exit. This runs in every process that LD_PRELOAD reaches, shells and
  * launchers too, so it starts no thread and opens no file. */
 #include "shim/gate.h"
+#include "shim/loader.h"
 #include "shim/log.h"
 #include "shim/log/console.h"
 #include "shim/log/writer.h"
@@ -63,6 +64,7 @@ static void in_forked_child(void)
 {
     int saved = errno;
 
+    ht_loader_forget();
     ht_dispositions_claim(getpid());
     ht_termination_forget();
     ht_faults_forget();
@@ -94,6 +96,8 @@ static __attribute__((constructor)) void begin(int argc, char **argv)
         /* Registered this early it runs last, after the program's own exit handlers and all destructors. */
         on_exit(before_exit, NULL);
         at_quick_exit(before_quick_exit);
+    } else {
+        pthread_atfork(NULL, NULL, ht_loader_forget); /* lookups are still routed */
     }
     errno = saved;
 }

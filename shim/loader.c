@@ -13,6 +13,7 @@ enum lock { MAIN, LIST, LOCKS };
 
 static pthread_mutex_t *locks; /* NULL if they were not found: then the shim waits as any caller would */
 static bool searched;
+static unsigned list_users HT_EARLY; /* threads that hold the list's lock for the shim, or are trying it */
 
 static bool is_recursive(const pthread_mutex_t *mutex)
 {
@@ -52,34 +53,62 @@ void ht_loader_prepare(void)
     HT_STORE(searched, true);
 }
 
-/* Looking up a library's functions asks hundreds of times, so the time spent behind a holder adds up. */
-static bool take(enum lock lock, enum ht_patience patience)
+static bool try(enum lock lock)
 {
-    static int holders[LOCKS], waited_ms[LOCKS];
-
-    ht_loader_prepare();
-    for (int own_ms = 0; locks && pthread_mutex_trylock(&locks[lock]) != 0; own_ms++) {
-        int holder = owner_of(&locks[lock]);
-        if (HT_SWAP(holders[lock], holder) != holder)
-            HT_STORE(waited_ms[lock], 0);
-        if (own_ms >= (int)patience || HT_LOAD(waited_ms[lock]) >= (int)patience)
-            return false;
-        ht_sleep_ms(1);
-        HT_ADD(waited_ms[lock], 1);
-    }
-    HT_STORE(waited_ms[lock], 0);
-    return true;
+    if (lock == LIST)
+        HT_ADD(list_users, 1);
+    bool taken = !locks || pthread_mutex_trylock(&locks[lock]) == 0;
+    if (lock == LIST && !taken)
+        HT_ADD(list_users, -1U);
+    return taken;
 }
 
 static void release(enum lock lock)
 {
     if (locks)
         pthread_mutex_unlock(&locks[lock]);
+    if (lock == LIST)
+        HT_ADD(list_users, -1U);
+}
+
+/* fork frees the main lock for the child, but in many versions not this one. */
+void ht_loader_forget(void)
+{
+    if (list_users && locks)
+        locks[LIST] = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    list_users = 0;
+}
+
+/* Looking up a library's functions asks hundreds of times, so the time spent behind one holder adds up. */
+static bool take(enum lock lock, enum ht_patience patience)
+{
+    static int holders[LOCKS], waited_ms[LOCKS];
+
+    ht_loader_prepare();
+    for (int own_ms = 0; !try(lock); own_ms++) {
+        int holder = owner_of(&locks[lock]);
+        if (HT_SWAP(holders[lock], holder) != holder)
+            HT_STORE(waited_ms[lock], 0);
+        int waited = HT_LOAD(waited_ms[lock]);
+        if (own_ms >= (int)patience || waited >= (int)patience)
+            return false;
+        ht_sleep_ms(1);
+        HT_CAS(waited_ms[lock], waited, waited + 1); /* once, however many threads wait */
+    }
+    HT_STORE(waited_ms[lock], 0);
+    return true;
 }
 
 bool ht_loader_enter(enum ht_patience patience)
 {
     return take(MAIN, patience);
+}
+
+void ht_loader_wait(void)
+{
+    ht_loader_prepare();
+    if (locks)
+        pthread_mutex_lock(&locks[MAIN]);
 }
 
 void ht_loader_leave(void)
@@ -93,10 +122,9 @@ bool ht_loader_is_mine(void)
     return locks && owner_of(&locks[MAIN]) == ht_gettid();
 }
 
-/* The lock is not kept: in some versions a child that was forked meanwhile would find it taken for ever. */
-bool ht_loader_can_add(void)
+bool ht_loader_can_add(enum ht_patience patience)
 {
-    bool free = take(LIST, HT_BRIEF_MS);
+    bool free = take(LIST, patience);
     if (free)
         release(LIST);
     return free;
@@ -119,20 +147,21 @@ static bool describe(const struct link_map *map, struct dl_phdr_info *object)
     return true;
 }
 
-/* Changing the list takes both locks, so it stands still while either is held, even by a stuck thread. */
+/* Changing the list takes both locks, so it stands still under either. */
 void ht_loader_each(ht_visit_object *visit, void *context)
 {
     struct dl_phdr_info object;
 
-    if (take(LIST, HT_BRIEF_MS)) {
-        ht_real_iterate()(visit, context);
-        release(LIST);
+    ht_loader_prepare();
+    for (; !try(LIST); ht_sleep_ms(1)) {
+        if (!try(MAIN))
+            continue;
+        for (const struct link_map *map = ht_first_map(); map; map = map->l_next)
+            if (describe(map, &object) && visit(&object, offsetof(struct dl_phdr_info, dlpi_adds), context))
+                break;
+        release(MAIN);
         return;
     }
-    bool entered = take(MAIN, HT_BRIEF_MS);
-    for (const struct link_map *map = ht_first_map(); map; map = map->l_next)
-        if (describe(map, &object) && visit(&object, offsetof(struct dl_phdr_info, dlpi_adds), context))
-            break;
-    if (entered)
-        release(MAIN);
+    ht_real_iterate()(visit, context);
+    release(LIST);
 }

@@ -17,14 +17,20 @@ void ht_loader_prepare(void);
 bool ht_loader_enter(enum ht_patience patience);
 void ht_loader_leave(void);
 
+/* Takes it however long that is, for a caller that is about to wait for it anyway. */
+void ht_loader_wait(void);
+
 /* Says whether this thread has the main lock, as it does in a constructor or destructor. */
 bool ht_loader_is_mine(void);
 
 /* Says whether the list's lock is soon free, as loading a library needs. */
-bool ht_loader_can_add(void);
+bool ht_loader_can_add(enum ht_patience patience);
 
-/* Does what dl_iterate_phdr does, even while another thread is stuck in that. */
+/* Does what dl_iterate_phdr does, but waits only while both locks are taken. */
 typedef int ht_visit_object(struct dl_phdr_info *object, size_t size, void *context);
 void ht_loader_each(ht_visit_object *visit, void *context);
+
+/* In a forked child. */
+void ht_loader_forget(void);
 
 #endif

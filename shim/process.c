@@ -146,28 +146,12 @@ static void log_start(bool tried_unwinders)
     ht_log_want_facts();
 }
 
-static bool load_unwinders(enum ht_patience patience)
-{
-    int cancellation;
-
-    if (!ht_loader_enter(patience))
-        return false;
-    bool possible = ht_loader_can_add();
-    if (possible) {
-        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
-        ht_unwind_load();
-        pthread_setcancelstate(cancellation, NULL);
-    }
-    ht_loader_leave();
-    return possible;
-}
-
 void ht_process_catch_up(void)
 {
     ht_keep_catch_up();
     if (HT_LOAD(owes_unwinders) && HT_SWAP(owes_unwinders, false)) {
         int saved = errno;
-        HT_STORE(owes_unwinders, !load_unwinders(HT_NO_PATIENCE));
+        HT_STORE(owes_unwinders, !ht_unwind_load(HT_NO_PATIENCE));
         errno = saved;
     }
 }
@@ -177,7 +161,7 @@ static bool start(void)
     if (!join())
         return false;
     ht_faults_guard_table();
-    bool tried_unwinders = load_unwinders(HT_BRIEF_MS);
+    bool tried_unwinders = ht_unwind_load(HT_BRIEF_MS);
     HT_STORE(owes_unwinders, !tried_unwinders);
     if (!ht_threads_start()) {
         ht_say("cannot start the watchdog: %s; this process is not watched", ht_errno_name(errno));

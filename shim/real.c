@@ -118,11 +118,17 @@ void *ht_real_lookup(void *handle, const char *name, const char *version)
     return ((__typeof__(dlsym) *)ht_real_dlsym(false))(handle, name);
 }
 
+/* dlerror would translate the message, under a lock whose holder may be waiting for the loader's. */
+void ht_real_clear_error(void)
+{
+    ht_real_lookup(RTLD_DEFAULT, "dlsym", NULL);
+}
+
 static void *look_quietly(void *handle, const char *name, const char *version)
 {
     void *found = handle ? ht_real_lookup(handle, name, version) : NULL;
     if (!found)
-        dlerror();
+        ht_real_clear_error();
     return ht_is_own_code(found) ? NULL : found;
 }
 

@@ -18,6 +18,9 @@ void *ht_real_from_start(const char *name, const char *version);
 /* Looks in an object and its dependencies. */
 void *ht_real_below(const struct link_map *map, const char *name);
 
+/* Leaves dlerror nothing to report. Takes the loader's lock. */
+void ht_real_clear_error(void);
+
 int ht_real_dlclose(void *handle);
 __typeof__(dl_iterate_phdr) *ht_real_iterate(void);
 

@@ -2,6 +2,7 @@
 
 #include "shim/log.h"
 #include "shim/modules.h"
+#include "shim/real.h"
 
 #include <dlfcn.h>
 #include <unwind.h>
@@ -60,7 +61,7 @@ uintptr_t ht_stack_prepare(void)
     if (library && (*(void **)&libgcc.address_of = dlsym(library, "_Unwind_GetIP")))
         *(void **)&libgcc.walk = dlsym(library, "_Unwind_Backtrace");
     if (!libgcc.walk)
-        dlerror();
+        ht_real_clear_error();
     return (uintptr_t)libgcc.walk;
 }
 

@@ -197,7 +197,9 @@ static enum claim claim(unsigned number)
     char path[HT_FILE_PATH_MAX], mark[48], record[16384];
     struct ht_text json = HT_TEXT(record);
 
-    await_file_server(path_in(path, number, "", ""));
+    path_in(path, number, "", "");
+    if (number == 1)
+        await_file_server(path);
     if (!make_directories(path))
         return CLAIM_FAILED;
     HT_FORMAT(mark, "%lx\n", ht_identity.launch.run | UINT64_C(1) << 63);

@@ -123,6 +123,19 @@ static bool is_borrowed(int signal)
            real.sa_sigaction == borrowed.handler;
 }
 
+/* Returns false, and undoes it, if the program has set the signal since the caller looked. */
+static bool replace(int signal, const struct sigaction *ours)
+{
+    struct sigaction former;
+
+    if (ht_real_sigaction(signal, ours, &former) != 0)
+        return false;
+    if (former.sa_handler == SIG_DFL || former.sa_sigaction == ours->sa_sigaction)
+        return true;
+    ht_real_sigaction(signal, &former, NULL);
+    return false;
+}
+
 int ht_disposition_borrow(ht_handler *handler)
 {
     struct sigaction ours = {.sa_sigaction = handler,
@@ -130,19 +143,16 @@ int ht_disposition_borrow(ht_handler *handler)
     struct sigaction present;
 
     sigfillset(&ours.sa_mask);
-    if (is_borrowed(borrowed_signal))
-        return ht_real_sigaction(borrowed_signal, &ours, NULL) == 0 ? borrowed_signal : 0;
+    if (is_borrowed(borrowed_signal) && replace(borrowed_signal, &ours))
+        return borrowed_signal;
     for (int signal = SIGRTMAX - 5; signal > SIGRTMIN + 8; signal--) {
         if (ht_real_sigaction(signal, NULL, &present) != 0 || present.sa_handler != SIG_DFL)
             continue;
         borrowed.handler = handler;
         borrowed.believed = present;
         HT_STORE(borrowed_signal, signal);
-        if (ht_real_sigaction(signal, &ours, &present) != 0)
-            continue;
-        if (present.sa_handler == SIG_DFL)
+        if (replace(signal, &ours))
             return signal;
-        ht_real_sigaction(signal, &present, NULL); /* the program has just taken it */
     }
     return 0;
 }

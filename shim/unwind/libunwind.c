@@ -1,6 +1,7 @@
 #include "shim/unwind/libunwind.h"
 
 #include "common/text.h"
+#include "shim/real.h"
 #include "shim/system.h"
 #include "shim/unwind/image.h"
 
@@ -103,7 +104,7 @@ uintptr_t ht_libunwind_load(void)
                                       {NULL}};
         unw.space = unw.create_addr_space(&accessors, 0);
     } else {
-        dlerror();
+        ht_real_clear_error();
     }
 #undef BIND
     return unw.space ? (uintptr_t)unw.step : 0;

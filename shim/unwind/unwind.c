@@ -10,6 +10,7 @@
 #include "shim/unwind/libunwind.h"
 
 #include <execinfo.h>
+#include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <unistd.h>
@@ -34,21 +35,45 @@ struct walk {
     unsigned anchor_count; /* those not passed yet */
 };
 
-void ht_unwind_load(void)
+static void warm_glibc(uintptr_t walker)
 {
-    uintptr_t address = libunwind_address ? libunwind_address : ht_libunwind_load();
-    uintptr_t walker = ht_stack_prepare();
     struct ht_module libgcc;
     void *frame;
 
-    HT_STORE(libunwind_address, address);
-    if (address || backtrace(&frame, 1) <= 0)
+    if (backtrace(&frame, 1) <= 0)
         return;
     if (ht_module_find(walker, &libgcc)) {
         libgcc_start = libgcc.start;
         libgcc_end = libgcc.end;
     }
     HT_STORE(glibc_is_warm, true);
+}
+
+/* Before glibc 2.34, a first backtrace waits for any other thread's, which may be waiting for the loader. */
+static bool can_warm_inside_loader(void)
+{
+    return ht_real_from_start("dlopen", "GLIBC_2.34");
+}
+
+bool ht_unwind_load(enum ht_patience patience)
+{
+    int cancellation;
+
+    if (!ht_loader_can_add(patience) || !ht_loader_enter(patience))
+        return false;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
+    uintptr_t address = libunwind_address ? libunwind_address : ht_libunwind_load();
+    uintptr_t walker = ht_stack_prepare();
+    HT_STORE(libunwind_address, address);
+
+    bool inside = can_warm_inside_loader();
+    if (!address && inside)
+        warm_glibc(walker);
+    ht_loader_leave();
+    if (!address && !inside)
+        warm_glibc(walker);
+    pthread_setcancelstate(cancellation, NULL);
+    return true;
 }
 
 void ht_unwind_prepare(void)

@@ -3,10 +3,12 @@
 #define HT_UNWIND_H
 
 #include "shim/arch/arch.h"
+#include "shim/loader.h"
 #include "shim/stack.h"
 
-/* Slow path. Loads libunwind, and warms up glibc's unwinder, whose first use enters the loader. */
-void ht_unwind_load(void);
+/* Slow path. Loads libunwind, or warms up glibc's unwinder, whose first use enters the loader. Returns false
+ * if the loader is busy. */
+bool ht_unwind_load(enum ht_patience patience);
 
 /* Watchdog thread, at its start. Makes all that unwinding touches present in memory. */
 void ht_unwind_prepare(void);

@@ -3,13 +3,13 @@
 import sys
 
 import pytest
-from harness import build, build_library, frames_of, line_of, linked_to
+from harness import PROGRAMS, build, build_library, frames_of, line_of, linked_to
 from puppets import QUICK_ABORT, Island, cuda_named_puppet, puppet, run_both_ways
 
 
 def eager_plugin(*flags):
-    libraries = (*linked_to(cuda_named_puppet()), *linked_to(build_library("other_apis.c", "libothers.so")))
-    return build_library("eager_plugin.c", "plugin.so", *flags, *libraries)
+    library = build_library("other_apis.c", "libcuda.so.1", PROGRAMS / "puppet.c")
+    return build_library("eager_plugin.c", "plugin.so", *flags, *linked_to(library))
 
 
 def stuck_library():
@@ -27,7 +27,10 @@ def test_a_constructor_may_wait_for_the_thread_that_makes_the_first_watched_call
     assert job.records("stack") and not [stack for stack in job.records("stack") if "~" in stack["frames"]]
 
 
-@pytest.mark.parametrize("when", ["-DIN_CONSTRUCTOR", "-DIN_DESTRUCTOR", "-DIN_DESTRUCTOR -DCLOSES_ANOTHER"])
+@pytest.mark.parametrize(
+    "when",
+    ["-DIN_CONSTRUCTOR", "-DIN_DESTRUCTOR", "-DIN_DESTRUCTOR -DCLOSES_ANOTHER", "-DIN_DESTRUCTOR -DBESIDE_ANOTHER"],
+)
 def test_a_plugin_that_calls_from_inside_the_loader_can_be_unloaded_and_loaded_again(job, when):
     argv = (*Island(job).enter, build("reloading_host.c"), eager_plugin(*when.split()), 3)
     assert run_both_ways(job, *argv, limit=20).stdout == "results 0 0 0 0 0\n" * 3
@@ -53,3 +56,9 @@ run(None)
 os._exit(0)"""
     argv = (*Island(job).enter, sys.executable, "-c", script)
     assert run_both_ways(job, *argv, limit=30).stdout == "results 0 0 0 1 1\n"
+
+
+@pytest.mark.parametrize("disable", ["off", "on"])
+def test_a_child_forked_during_a_lookup_can_use_the_loader(job, disable):
+    program = puppet("forking_lookups.c", "-Wl,--no-as-needed")
+    assert run_both_ways(job, program, disable=disable).stdout == "300 healthy\n"

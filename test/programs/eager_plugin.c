@@ -28,6 +28,9 @@ static __attribute__((destructor)) void shut_down(void)
     call_each(NULL);
 #ifdef CLOSES_ANOTHER
     dlclose(dlopen("libc.so.6", RTLD_NOW));
+#elif defined BESIDE_ANOTHER
+    pthread_detach(spawn(dlsym(RTLD_DEFAULT, "dlclose"), dlopen("libc.so.6", RTLD_NOW)));
+    usleep(100000);
 #endif
 }
 #endif
