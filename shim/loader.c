@@ -5,6 +5,7 @@
 #include "shim/symbols.h"
 #include "shim/system.h"
 
+#include <dlfcn.h>
 #include <pthread.h>
 #include <string.h>
 #include <sys/auxv.h>
@@ -71,7 +72,7 @@ static void release(enum lock lock)
         HT_ADD(list_users, -1U);
 }
 
-/* fork frees the main lock for the child, but in many versions not this one. */
+/* fork frees the main lock for the child, but not this one. */
 void ht_loader_forget(void)
 {
     if (list_users && locks)
@@ -130,9 +131,17 @@ bool ht_loader_can_add(enum ht_patience patience)
     return free;
 }
 
+static bool read_header(uintptr_t address, ElfW(Ehdr) * file)
+{
+    return ht_peek(address, file, sizeof *file) && memcmp(file->e_ident, ELFMAG, SELFMAG) == 0;
+}
+
+/* Under the main lock. */
 static bool describe(const struct link_map *map, struct dl_phdr_info *object)
 {
+    uintptr_t base = map->l_addr;
     ElfW(Ehdr) file;
+    Dl_info info;
 
     *object = (struct dl_phdr_info){.dlpi_addr = map->l_addr,
                                     .dlpi_name = map->l_name,
@@ -140,9 +149,11 @@ static bool describe(const struct link_map *map, struct dl_phdr_info *object)
                                     .dlpi_phnum = (ElfW(Half))getauxval(AT_PHNUM)};
     if (!map->l_prev)
         return true;
-    if (!ht_peek(map->l_addr, &file, sizeof file) || memcmp(file.e_ident, ELFMAG, SELFMAG) != 0)
+    /* An object that was linked to lie above 0 does not begin at its bias. */
+    if (!read_header(base, &file) &&
+        !(dladdr(map->l_ld, &info) && read_header(base = (uintptr_t)info.dli_fbase, &file)))
         return false;
-    object->dlpi_phdr = (const void *)(map->l_addr + file.e_phoff);
+    object->dlpi_phdr = (const void *)(base + file.e_phoff);
     object->dlpi_phnum = file.e_phnum;
     return true;
 }

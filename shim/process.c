@@ -141,7 +141,7 @@ static void log_start(bool tried_unwinders)
         ht_note("loader", "another thread held the loader's lock, so the unwinder is loaded late, and stacks "
                           "may be inferred");
     else if (strcmp(ht_unwinder_name(), "libunwind") != 0)
-        ht_note("unwinder", "libunwind is not installed, so glibc's unwinder is used, and the stacks of "
+        ht_note("unwinder", "libunwind is not installed, so libgcc's unwinder is used, and the stacks of "
                             "sleeping threads are inferred");
     ht_log_want_facts();
 }

@@ -1,5 +1,6 @@
 #include "shim/route.h"
 
+#include "shim/loader.h"
 #include "shim/process.h"
 #include "shim/real.h"
 #include "shim/symbols.h"
@@ -70,7 +71,9 @@ static struct ht_route route_default(const struct lookup *lookup)
     if (is_global(lookup) || ht_real_lookup(RTLD_DEFAULT, lookup->name, lookup->version) != lookup->own)
         return lookup->as_asked;
 
+    ht_loader_wait(); /* root_of reads objects that another thread could be unloading */
     void *local = ht_real_ask_below(root_of(ht_map_at(lookup->caller)), lookup->name, lookup->version);
+    ht_loader_leave();
     return local ? give(wrapper_for(lookup, local)) : give_nothing(lookup);
 }
 

@@ -7,8 +7,7 @@
 #include <dlfcn.h>
 #include <unwind.h>
 
-/* backtrace(3) would load this at its first use, under the loader's lock, and a rehearsal of it makes 150 KiB
- * of unwind tables resident. */
+/* Not backtrace(3), whose first use waits for the loader's lock, and for any other thread's first use. */
 static struct {
     __typeof__(_Unwind_Backtrace) *walk;
     __typeof__(_Unwind_GetIP) *address_of;

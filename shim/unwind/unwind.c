@@ -9,7 +9,6 @@
 #include "shim/unwind/image.h"
 #include "shim/unwind/libunwind.h"
 
-#include <execinfo.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -22,7 +21,7 @@
 #define BIT(number) (UINT64_C(1) << (number))
 
 static uintptr_t libunwind_address, prepared_for;
-static bool has_libunwind, glibc_is_warm;
+static bool has_libunwind, libgcc_is_warm;
 static uintptr_t libgcc_start, libgcc_end;
 static __thread sigjmp_buf *rescue;
 
@@ -35,24 +34,17 @@ struct walk {
     unsigned anchor_count; /* those not passed yet */
 };
 
-static void warm_glibc(uintptr_t walker)
+static void warm_libgcc(uintptr_t walker)
 {
     struct ht_module libgcc;
-    void *frame;
+    struct ht_stack stack;
 
-    if (backtrace(&frame, 1) <= 0)
-        return;
+    ht_stack_here(&stack);
     if (ht_module_find(walker, &libgcc)) {
         libgcc_start = libgcc.start;
         libgcc_end = libgcc.end;
     }
-    HT_STORE(glibc_is_warm, true);
-}
-
-/* Before glibc 2.34, a first backtrace waits for any other thread's, which may be waiting for the loader. */
-static bool can_warm_inside_loader(void)
-{
-    return ht_real_from_start("dlopen", "GLIBC_2.34");
+    HT_STORE(libgcc_is_warm, stack.count > 0);
 }
 
 bool ht_unwind_load(enum ht_patience patience)
@@ -65,13 +57,9 @@ bool ht_unwind_load(enum ht_patience patience)
     uintptr_t address = libunwind_address ? libunwind_address : ht_libunwind_load();
     uintptr_t walker = ht_stack_prepare();
     HT_STORE(libunwind_address, address);
-
-    bool inside = can_warm_inside_loader();
-    if (!address && inside)
-        warm_glibc(walker);
     ht_loader_leave();
-    if (!address && !inside)
-        warm_glibc(walker);
+    if (!address)
+        warm_libgcc(walker);
     pthread_setcancelstate(cancellation, NULL);
     return true;
 }
@@ -132,14 +120,14 @@ static bool may_be_unwinding(const struct ht_registers *registers)
 
 void ht_unwind_own(const ucontext_t *context, struct ht_stack *stack)
 {
-    void *frames[HT_MAX_FRAMES];
+    struct ht_stack frames;
     struct ht_registers registers;
     sigjmp_buf escape;
     sigset_t faults, mask;
 
     stack->count = 0;
     ht_arch_registers(&registers, context);
-    if (!HT_LOAD(glibc_is_warm) || may_be_unwinding(&registers))
+    if (!HT_LOAD(libgcc_is_warm) || may_be_unwinding(&registers))
         return;
     sigemptyset(&faults);
     sigaddset(&faults, SIGSEGV);
@@ -147,10 +135,10 @@ void ht_unwind_own(const ucontext_t *context, struct ht_stack *stack)
     pthread_sigmask(SIG_UNBLOCK, &faults, &mask);
     if (sigsetjmp(escape, 0) == 0) {
         rescue = &escape;
-        int count = backtrace(frames, HT_MAX_FRAMES);
-        for (int i = 0; i < count; i++)
-            if (stack->count || (uintptr_t)frames[i] == registers.value[HT_REG_PC])
-                push(stack, (uintptr_t)frames[i], stack->count ? 0 : HT_FRAME_EXACT);
+        ht_stack_here(&frames);
+        for (unsigned i = 0; i < frames.count; i++)
+            if (stack->count || frames.address[i] == registers.value[HT_REG_PC])
+                push(stack, frames.address[i], stack->count ? 0 : HT_FRAME_EXACT);
     }
     rescue = NULL;
     pthread_sigmask(SIG_SETMASK, &mask, NULL);

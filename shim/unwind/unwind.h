@@ -6,7 +6,7 @@
 #include "shim/loader.h"
 #include "shim/stack.h"
 
-/* Slow path. Loads libunwind, or warms up glibc's unwinder, whose first use enters the loader. Returns false
+/* Slow path. Loads libunwind, or else warms up libgcc's unwinder. Returns false
  * if the loader is busy. */
 bool ht_unwind_load(enum ht_patience patience);
 
@@ -16,11 +16,11 @@ void ht_unwind_prepare(void);
 /* Watchdog thread. Takes up libunwind if it has been loaded since. */
 void ht_unwind_follow(void);
 
-/* Returns "libunwind" or "glibc". */
+/* Returns "libunwind", or "glibc" for libgcc's unwinder, which glibc uses too. */
 const char *ht_unwinder_name(void);
 
-/* Signal handler. glibc can unwind only the calling thread, so where it is the unwinder, this takes the stack
- * from the interrupted frame outwards. Otherwise it leaves the stack empty. */
+/* Signal handler. libgcc can unwind only the calling thread, so where it is the unwinder, this takes the
+ * stack from the interrupted frame outwards. Otherwise it leaves the stack empty. */
 void ht_unwind_own(const ucontext_t *context, struct ht_stack *stack);
 
 /* Signal handler, for a fault. Does not return if the fault came from ht_unwind_own. */

@@ -1,5 +1,6 @@
 """First watched calls that meet the loader: in constructors and destructors, and behind its locks."""
 
+import shutil
 import sys
 
 import pytest
@@ -62,3 +63,15 @@ os._exit(0)"""
 def test_a_child_forked_during_a_lookup_can_use_the_loader(job, disable):
     program = puppet("forking_lookups.c", "-Wl,--no-as-needed")
     assert run_both_ways(job, program, disable=disable).stdout == "300 healthy\n"
+
+
+def test_a_plugin_may_look_up_a_watched_name_while_other_libraries_are_unloaded(job):
+    plugin = build_library("busy_loader.c", "plugin.so", "-DPLUGIN", *linked_to(cuda_named_puppet()))
+    others = [shutil.copy(build("other_apis.c", "-shared", "-fPIC"), job.directory / f"{n}.so") for n in range(40)]
+    assert run_both_ways(job, build("busy_loader.c"), "unloads_others", plugin, *others).status == 0
+
+
+def test_a_library_linked_to_a_fixed_address_is_found_while_the_list_is_held(job):
+    library = build_library("puppet.c", "libcuda.so.1", "-Wl,-Ttext-segment=0x200000")
+    plugin = build_library("busy_loader.c", "plugin.so", "-DPLUGIN", *linked_to(library))
+    assert run_both_ways(job, build("busy_loader.c"), "holds_the_list", plugin, limit=20).stdout == "result 0\n"

@@ -212,7 +212,7 @@ void ht_check_unwinder(const struct ht_settings *settings)
         ht_observe(HT_SOUND, "%s", path);
     else
         ht_observe(HT_WARNING,
-                   "no libunwind.so.8; glibc's unwinder is used, and sees less of sleeping threads");
+                   "no libunwind.so.8; libgcc's unwinder is used, and sees less of sleeping threads");
 }
 
 void ht_check_log_directory(const struct ht_settings *settings)
