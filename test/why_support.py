@@ -7,9 +7,9 @@ from harness import line_of
 _MOUNT = 'while [ "$1" != -- ]; do mount $1 "$2" "$3" || exit 125; shift 3; done; shift; exec "$@"'
 
 
-def with_mounts(*mounts):
+def with_mounts(*mounts, is_root=False):
     """Returns the start of a command that runs the rest in a private namespace, with (options, source, target)."""
-    as_root = () if os.geteuid() == 0 else ("--map-root-user",)
+    as_root = () if is_root or os.geteuid() == 0 else ("--map-root-user",)
     words = [word for mount in mounts for word in mount]
     return ["unshare", *as_root, "--mount", "sh", "-c", _MOUNT, "sh", *words, "--"]
 
