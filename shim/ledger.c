@@ -12,10 +12,17 @@
 /* The lowest free place is used first, so memory is touched only as the ledger grows. A place belongs to the
  * thread that set its bit in `taken` or cleared its tag, until that thread sets the tag or clears the bit. */
 static struct place {
-    uintptr_t tag;
-    struct ht_ledger_entry entry;
+    uintptr_t tag, address, length;
 } places[CAPACITY] HT_LARGE;
+static uint16_t origin_at[CAPACITY] HT_LARGE; /* by place */
 static uint64_t taken[CAPACITY / 64];
+
+/* The rest of an entry is the same for all from one line of the program, and so is kept once, for good. */
+static struct origin {
+    uintptr_t caller;
+    uint64_t manner; /* 0 until it is written */
+} origins[CAPACITY] HT_LARGE;
+static unsigned origin_count;
 
 static uint16_t by_tag[1 << INDEX_BITS] HT_LARGE; /* 1 + a place, or 0 */
 static unsigned reach; /* the most steps through `by_tag` that an entry has needed */
@@ -30,6 +37,41 @@ static uintptr_t tag_of(unsigned kind, uintptr_t key)
 static uint16_t *cell_of(uintptr_t tag, unsigned step)
 {
     return &by_tag[((tag * UINT64_C(0x9e3779b97f4a7c15) >> (64 - INDEX_BITS)) + step) % HT_COUNT(by_tag)];
+}
+
+static uint64_t manner_of(const struct ht_ledger_entry *entry)
+{
+    return (uint64_t)entry->flags << 32 | (uint64_t)entry->call << 16 | (uint64_t)entry->gpu << 8 |
+           (entry->kind + 1U);
+}
+
+/* Returns -1 if there is no room. Threads that race may each add the same one. */
+static int origin_of(const struct ht_ledger_entry *entry)
+{
+    uint64_t manner = manner_of(entry);
+
+    for (unsigned i = 0; i < CAPACITY; i++) {
+        if (i == HT_LOAD(origin_count) && HT_CAS(origin_count, i, i + 1)) {
+            origins[i].caller = entry->caller;
+            HT_STORE(origins[i].manner, manner);
+        }
+        if (HT_LOAD(origins[i].manner) == manner && origins[i].caller == entry->caller)
+            return (int)i;
+    }
+    return -1;
+}
+
+static struct ht_ledger_entry entry_at(unsigned place)
+{
+    const struct origin *origin = &origins[origin_at[place]];
+
+    return (struct ht_ledger_entry){.address = places[place].address,
+                                    .length = places[place].length,
+                                    .caller = origin->caller,
+                                    .flags = (uint32_t)(origin->manner >> 32),
+                                    .call = (uint16_t)(origin->manner >> 16),
+                                    .gpu = (uint8_t)(origin->manner >> 8),
+                                    .kind = (uint8_t)(origin->manner - 1)};
 }
 
 /* Returns a free place, which is now the caller's, or -1. */
@@ -57,7 +99,7 @@ static bool move_out(unsigned place, uintptr_t tag, struct ht_ledger_entry *entr
 {
     if (HT_LOAD(places[place].tag) != tag || !HT_CAS(places[place].tag, tag, 0))
         return false;
-    *entry = places[place].entry;
+    *entry = entry_at(place);
     for (unsigned step = 0; step < HT_LOAD(reach); step++) {
         if (HT_LOAD(*cell_of(tag, step)) == place + 1) {
             HT_STORE(*cell_of(tag, step), 0);
@@ -87,13 +129,15 @@ void ht_ledger_add(uintptr_t key, const struct ht_ledger_entry *entry)
 
     /* The key is there already if its memory went with a destroyed context. */
     ht_ledger_take(entry->kind, key, &stale);
-    int place = claim();
+    int origin = origin_of(entry), place = origin < 0 ? -1 : claim();
     if (place < 0) {
         HT_ADD(lost, 1);
         return;
     }
     enter_in_index(tag, (unsigned)place);
-    places[place].entry = *entry;
+    places[place].address = entry->address;
+    places[place].length = entry->length;
+    origin_at[place] = (uint16_t)origin;
     HT_STORE(places[place].tag, tag);
 }
 
@@ -103,7 +147,7 @@ static uintptr_t read_place(unsigned place, struct ht_ledger_entry *entry)
     uintptr_t tag = HT_LOAD(places[place].tag);
     if (!tag)
         return 0;
-    *entry = places[place].entry;
+    *entry = entry_at(place);
     return HT_ADD(places[place].tag, 0) == tag ? tag : 0;
 }
 
