@@ -36,7 +36,8 @@ static int find_locks(struct dl_phdr_info *object, size_t size, void *context)
 
     (void)size;
     (void)context;
-    for (size_t at = 0; globals && at + LOCKS * sizeof *locks <= globals->st_size; at += _Alignof(*locks)) {
+    for (size_t at = 0; globals && at + LOCKS * sizeof *locks <= globals->st_size;
+         at += _Alignof(pthread_mutex_t)) {
         pthread_mutex_t *row = (void *)(object->dlpi_addr + globals->st_value + at);
         if (is_recursive(&row[MAIN]) && is_recursive(&row[LIST]) && owner_of(&row[LIST]) == tid) {
             HT_STORE(locks, row);
