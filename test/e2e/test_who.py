@@ -246,7 +246,8 @@ def test_a_rank_with_no_log_is_unknown_rather_than_dead(job, mpi):
 def test_a_rank_whose_malloc_is_stuck_before_its_first_call_is_named_and_the_job_ends(job, mpi):
     argv, one_arena = mpi.command(2, mpi.build("mpi/stuck_malloc.c")), {"MALLOC_ARENA_MAX": 1}
     plain = job.start(*argv, shim=False, env=one_arena)
-    assert job.run(*argv, env=one_arena, limit=PATIENCE, **ABORT_SOON).status != 0
+    settings = {**ABORT_SOON, "timeout": "7s"}  # if it gets as far as the node table, it counts as silent after 5
+    assert job.run(*argv, env=one_arena, limit=PATIENCE, **settings).status != 0
     assert first(job.report())[1] == [1]
     assert plain.status is None
 
