@@ -43,7 +43,7 @@ TOOL_LIBS  = -ldw -lelf -ljansson -lz -lstdc++ -pthread -ldl
 ARCH       := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 COMMON_SRC := $(wildcard common/*.c)
 # What runs in every process is linked side by side, and so takes fewer page faults.
-EARLY_SRC  := $(addprefix shim/,lifecycle.c real.c symbols.c process.c program_threads.c sanitizers.c log/console.c \
+EARLY_SRC  := $(addprefix shim/,lifecycle.c real.c symbols.c process.c program_threads.c iterate.c keep.c log/console.c \
                   mpi/exit.c signal/altstack.c signal/dispositions.c signal/faults.c)
 SHIM_SRC   := $(EARLY_SRC) \
               $(filter-out $(EARLY_SRC),$(wildcard shim/*/*_$(ARCH).S shim/arch/$(ARCH).S shim/*.c shim/*/*.c))

@@ -12,7 +12,20 @@
 static const void *owed[16]; /* an address in each object that is yet to be kept */
 static bool has_owed;
 static const struct link_map *last;
-static __thread bool unloading;
+static __thread bool unloading, holds_loader;
+static bool exiting HT_EARLY;
+
+/* This runs before the destructors of the libraries that are watched. From then on, the loader would
+ * construct one again if it were told to keep it; and it unloads none. */
+static __attribute__((destructor)) void note_exit(void)
+{
+    HT_STORE(exiting, true);
+}
+
+bool ht_is_unloading(void)
+{
+    return unloading;
+}
 
 bool ht_is_gone(const void *function)
 {
@@ -29,7 +42,7 @@ static void keep_now(const void *address)
         ht_mpi_unbind();
         ht_ucx_unbind();
         ht_verbs_unbind();
-    } else if (!dlopen(map->l_name, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE)) {
+    } else if (!HT_LOAD(exiting) && !dlopen(map->l_name, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE)) {
         ht_real_clear_error();
     }
 }
@@ -51,6 +64,16 @@ static bool put_off(const void *address)
     return false;
 }
 
+/* Until dlclose has settled up, so that no other library can take the place of one that goes. Not in every
+ * dlclose: another wrapper of it may have a lock of its own, which it takes before the loader's. */
+static void hold_loader(void)
+{
+    if (!holds_loader && ht_loader_is_mine()) {
+        ht_loader_wait();
+        holds_loader = true;
+    }
+}
+
 void ht_keep(const void *address)
 {
     int saved = errno;
@@ -60,7 +83,10 @@ void ht_keep(const void *address)
         if (enter_from_outside(HT_BRIEF_MS)) {
             keep_now(address);
             ht_loader_leave();
-        } else if (!put_off(map->l_ld) && !unloading) {
+        } else if (unloading) {
+            put_off(map->l_ld);
+            hold_loader();
+        } else if (!put_off(map->l_ld)) {
             keep_now(address);
         }
     }
@@ -117,5 +143,8 @@ HT_EXPORT int dlclose(void *handle)
     unloading = false;
     if (result == 0)
         settle_up();
+    if (holds_loader)
+        ht_loader_leave();
+    holds_loader = false;
     return result;
 }

@@ -11,6 +11,9 @@ void ht_keep(const void *address);
 /* Does what ht_keep had to put off, if the loader is free now. Cheap if there is nothing. */
 void ht_keep_catch_up(void);
 
+/* Says whether this thread is inside dlclose. */
+bool ht_is_unloading(void);
+
 /* A library that is first called while it is being unloaded cannot be kept. Each API's hooks then get one of
  * these calls, and drop the functions that are gone. */
 void ht_cuda_unbind(void);

@@ -6,6 +6,7 @@
 #include "shim/system.h"
 
 #include <dlfcn.h>
+#include <errno.h>
 #include <pthread.h>
 #include <string.h>
 #include <sys/auxv.h>
@@ -14,7 +15,8 @@ enum lock { MAIN, LIST, LOCKS };
 
 static pthread_mutex_t *locks; /* NULL if they were not found: then the shim waits as any caller would */
 static bool searched;
-static unsigned list_users HT_EARLY; /* threads that hold the list's lock for the shim, or are trying it */
+static unsigned list_users HT_EARLY;  /* threads that hold the list's lock for the shim, or are trying it */
+static int64_t adding_until HT_EARLY; /* in ms; 0 unless the shim is loading a library */
 
 static bool is_recursive(const pthread_mutex_t *mutex)
 {
@@ -79,31 +81,27 @@ void ht_loader_forget(void)
     if (list_users && locks)
         locks[LIST] = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
     list_users = 0;
+    adding_until = 0;
 }
 
 /* Looking up a library's functions asks hundreds of times, so the time spent behind one holder adds up. */
-static bool take(enum lock lock, enum ht_patience patience)
+bool ht_loader_enter(enum ht_patience patience)
 {
-    static int holders[LOCKS], waited_ms[LOCKS];
+    static int last_holder, waited_ms;
 
     ht_loader_prepare();
-    for (int own_ms = 0; !try(lock); own_ms++) {
-        int holder = owner_of(&locks[lock]);
-        if (HT_SWAP(holders[lock], holder) != holder)
-            HT_STORE(waited_ms[lock], 0);
-        int waited = HT_LOAD(waited_ms[lock]);
+    for (int own_ms = 0; !try(MAIN); own_ms++) {
+        int holder = owner_of(&locks[MAIN]);
+        if (HT_SWAP(last_holder, holder) != holder)
+            HT_STORE(waited_ms, 0);
+        int waited = HT_LOAD(waited_ms);
         if (own_ms >= (int)patience || waited >= (int)patience)
             return false;
         ht_sleep_ms(1);
-        HT_CAS(waited_ms[lock], waited, waited + 1); /* once, however many threads wait */
+        HT_CAS(waited_ms, waited, waited + 1); /* once, however many threads wait */
     }
-    HT_STORE(waited_ms[lock], 0);
+    HT_STORE(waited_ms, 0);
     return true;
-}
-
-bool ht_loader_enter(enum ht_patience patience)
-{
-    return take(MAIN, patience);
 }
 
 void ht_loader_wait(void)
@@ -124,12 +122,55 @@ bool ht_loader_is_mine(void)
     return locks && owner_of(&locks[MAIN]) == ht_gettid();
 }
 
-bool ht_loader_can_add(enum ht_patience patience)
+static bool list_is_free(void)
 {
-    bool free = take(LIST, patience);
+    bool free = try(LIST);
     if (free)
         release(LIST);
     return free;
+}
+
+/* Holding the list's lock instead would put it before malloc's and that of thread-local storage, which a heap
+ * profiler takes in the other order. */
+static bool keep_list_free(void)
+{
+    if (!locks)
+        return true;
+    if (!list_is_free())
+        return false;
+    HT_STORE(adding_until, ht_now_ms() + HT_LONG_MS);
+    ht_sleep_ms(1); /* for a thread that has just passed ht_loader_await_adding */
+    return list_is_free();
+}
+
+bool ht_loader_begin_adding(enum ht_patience patience)
+{
+    for (int ms = 0; ht_loader_enter(patience); ms++) {
+        if (keep_list_free())
+            return true;
+        ht_loader_end_adding();
+        if (ms >= (int)patience)
+            break;
+        ht_sleep_ms(1);
+    }
+    return false;
+}
+
+void ht_loader_end_adding(void)
+{
+    HT_STORE(adding_until, 0);
+    release(MAIN);
+}
+
+void ht_loader_await_adding(void)
+{
+    if (!HT_LOAD(adding_until))
+        return;
+
+    int saved = errno;
+    while (!ht_loader_is_mine() && ht_now_ms() < HT_LOAD(adding_until))
+        ht_sleep_ms(1);
+    errno = saved;
 }
 
 static bool read_header(uintptr_t address, ElfW(Ehdr) * file)

@@ -23,8 +23,14 @@ void ht_loader_wait(void);
 /* Says whether this thread has the main lock, as it does in a constructor or destructor. */
 bool ht_loader_is_mine(void);
 
-/* Says whether the list's lock is soon free, as loading a library needs. */
-bool ht_loader_can_add(enum ht_patience patience);
+/* Takes the main lock, and keeps that of the list free, as loading a library needs: a thread that held it and
+ * then asked for the main one would deadlock with the load. */
+bool ht_loader_begin_adding(enum ht_patience patience);
+void ht_loader_end_adding(void);
+
+/* Before dl_iterate_phdr. Waits, for a limited time, while another thread is between those two. Keeps errno,
+ * and may be called in a signal handler. */
+void ht_loader_await_adding(void);
 
 /* Does what dl_iterate_phdr does, but waits only while both locks are taken. */
 typedef int ht_visit_object(struct dl_phdr_info *object, size_t size, void *context);

@@ -138,7 +138,7 @@ static void log_start(bool tried_unwinders)
         ht_json_bool(&json, "late", true);
     ht_log_event(&json);
     if (!tried_unwinders)
-        ht_note("loader", "another thread held the loader's lock, so the unwinder is loaded late, and stacks "
+        ht_note("loader", "the loader was busy, so the unwinder is loaded late, and stacks "
                           "may be inferred");
     else if (strcmp(ht_unwinder_name(), "libunwind") != 0)
         ht_note("unwinder", "libunwind is not installed, so libgcc's unwinder is used, and the stacks of "

@@ -1,5 +1,6 @@
 #include "shim/unwind/unwind.h"
 
+#include "shim/keep.h"
 #include "shim/modules.h"
 #include "shim/peek.h"
 #include "shim/process.h"
@@ -51,13 +52,14 @@ bool ht_unwind_load(enum ht_patience patience)
 {
     int cancellation;
 
-    if (!ht_loader_can_add(patience) || !ht_loader_enter(patience))
+    /* The loader would hand out a library that it has already chosen to unload. */
+    if (ht_is_unloading() || !ht_loader_begin_adding(patience))
         return false;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
     uintptr_t address = libunwind_address ? libunwind_address : ht_libunwind_load();
     uintptr_t walker = ht_stack_prepare();
     HT_STORE(libunwind_address, address);
-    ht_loader_leave();
+    ht_loader_end_adding();
     if (!address)
         warm_libgcc(walker);
     pthread_setcancelstate(cancellation, NULL);

@@ -6,8 +6,7 @@
 #include "shim/loader.h"
 #include "shim/stack.h"
 
-/* Slow path. Loads libunwind, or else warms up libgcc's unwinder. Returns false
- * if the loader is busy. */
+/* Slow path. Loads libunwind, or else warms up libgcc's unwinder. Returns false if the loader is busy. */
 bool ht_unwind_load(enum ht_patience patience);
 
 /* Watchdog thread, at its start. Makes all that unwinding touches present in memory. */

@@ -1,11 +1,12 @@
 """First watched calls that meet the loader: in constructors and destructors, and behind its locks."""
 
+import os
 import shutil
 import sys
 
 import pytest
 from harness import PROGRAMS, build, build_library, frames_of, line_of, linked_to
-from puppets import QUICK_ABORT, Island, cuda_named_puppet, puppet, run_both_ways
+from puppets import QUICK_ABORT, Island, cuda_named_puppet, puppet, puppet_library, run_both_ways
 
 
 def eager_plugin(*flags):
@@ -75,3 +76,34 @@ def test_a_library_linked_to_a_fixed_address_is_found_while_the_list_is_held(job
     library = build_library("puppet.c", "libcuda.so.1", "-Wl,-Ttext-segment=0x200000")
     plugin = build_library("busy_loader.c", "plugin.so", "-DPLUGIN", *linked_to(library))
     assert run_both_ways(job, build("busy_loader.c"), "holds_the_list", plugin, limit=20).stdout == "result 0\n"
+
+
+def test_the_first_watched_call_does_not_deadlock_with_a_thread_that_names_the_loaded_objects(job):
+    for _ in range(10):
+        assert run_both_ways(job, puppet("naming_objects.c"), limit=20).stdout == "result 0\n"
+    assert {start["unwinder"] for start in job.records("start")} == {"libunwind"}
+
+
+def calling_plugin(when, library, *flags, call="cuStreamSynchronize"):
+    return build_library("unloading.c", "plugin.so", f"-DCALL={call}", f"-DWHEN={when}", *linked_to(library), *flags)
+
+
+def test_the_unwinder_does_not_go_with_the_plugin_whose_destructor_made_the_first_watched_call(job):
+    plugin = calling_plugin("destructor", puppet_library(), "-Wl,--no-as-needed", "-lgcc_s")
+    host = puppet("unloading.c", "-Wl,--no-as-needed")
+    assert run_both_ways(job, host, "a_call_fails", plugin, limit=20).stdout == "result 1\n"
+    assert job.records("stack")
+
+
+def test_a_library_that_takes_the_place_of_an_unloaded_one_is_not_called_for_it(job):
+    others = [shutil.copy(build("other_apis.c", "-shared", "-fPIC"), job.directory / f"{n}.so") for n in range(4)]
+    host = ("taskset", "-c", min(os.sched_getaffinity(0)), build("unloading.c"), "others_take_its_place")
+    plugin = calling_plugin("destructor", cuda_named_puppet())
+    assert run_both_ways(job, *host, plugin, *others, limit=60).stdout == "result 0\n"
+
+
+def test_a_dlclose_at_exit_does_not_construct_a_library_again(job):
+    library = build_library("unloading.c", "libtalker.so", "-DTALKER", PROGRAMS / "puppet.c")
+    caller = calling_plugin("constructor", library, call="ucp_worker_progress")
+    plugins = caller, build_library("unloading.c", "closer.so", "-DCLOSER")
+    assert run_both_ways(job, build("unloading.c"), "exits", *plugins).stdout == "constructor\ndestructor\n"
