@@ -5,6 +5,8 @@
 #include "shim/slot.h"
 #include "shim/system.h"
 
+#include <errno.h>
+
 static bool constructed HT_EARLY;
 
 static __attribute__((constructor)) void construct(void)
@@ -16,17 +18,20 @@ static __attribute__((constructor)) void construct(void)
 struct visitor {
     ht_visit_object *visit;
     void *context;
+    bool hides_shim, begun, turned_back;
 };
 
-static int unless_shim(struct dl_phdr_info *object, size_t size, void *context)
+static int pass_on(struct dl_phdr_info *object, size_t size, void *context)
 {
-    const struct visitor *visitor = context;
-    return object->dlpi_name == ht_own_map()->l_name ? 0 : visitor->visit(object, size, visitor->context);
-}
+    struct visitor *visitor = context;
 
-static __attribute__((noinline)) int iterate_without_shim(ht_visit_object *visit, void *context)
-{
-    return ht_real_iterate()(unless_shim, &(struct visitor){visit, context});
+    visitor->turned_back = !visitor->begun && ht_loader_needs_list();
+    if (visitor->turned_back)
+        return 1;
+    visitor->begun = true;
+    if (visitor->hides_shim && object->dlpi_name == ht_own_map()->l_name)
+        return 0;
+    return visitor->visit(object, size, visitor->context);
 }
 
 static bool is_in_asan(const void *function)
@@ -36,10 +41,21 @@ static bool is_in_asan(const void *function)
 }
 
 /* AddressSanitizer refuses to start unless it is the first library, so it is not shown the shim. */
+static __attribute__((noinline)) int iterate(ht_visit_object *visit, void *context)
+{
+    struct visitor visitor = {visit, context, .hides_shim = !constructed && is_in_asan(visit)};
+
+    for (;;) {
+        int result = ht_real_iterate()(pass_on, &visitor);
+        if (!visitor.turned_back)
+            return result;
+        int saved = errno;
+        ht_sleep_ms(1);
+        errno = saved;
+    }
+}
+
 HT_EXPORT int dl_iterate_phdr(ht_visit_object *visit, void *context)
 {
-    if (!constructed && is_in_asan(visit))
-        return iterate_without_shim(visit, context);
-    ht_loader_await_adding();
-    return ht_real_iterate()(visit, context);
+    return ht_real_has_tsan() ? ht_real_iterate()(visit, context) : iterate(visit, context);
 }

@@ -16,7 +16,7 @@ static __thread bool unloading, holds_loader;
 static bool exiting HT_EARLY;
 
 /* This runs before the destructors of the libraries that are watched. From then on, the loader would
- * construct one again if it were told to keep it; and it unloads none. */
+ * construct one again if it were told to keep it. */
 static __attribute__((destructor)) void note_exit(void)
 {
     HT_STORE(exiting, true);
@@ -32,19 +32,23 @@ bool ht_is_gone(const void *function)
     return function && !ht_map_at(function);
 }
 
+static void unbind_gone(void)
+{
+    HT_STORE(last, NULL);
+    ht_cuda_unbind();
+    ht_mpi_unbind();
+    ht_ucx_unbind();
+    ht_verbs_unbind();
+}
+
 static void keep_now(const void *address)
 {
     const struct link_map *map = ht_map_at(address);
 
-    if (!map) {
-        HT_STORE(last, NULL);
-        ht_cuda_unbind();
-        ht_mpi_unbind();
-        ht_ucx_unbind();
-        ht_verbs_unbind();
-    } else if (!HT_LOAD(exiting) && !dlopen(map->l_name, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE)) {
+    if (!map)
+        unbind_gone();
+    else if (!HT_LOAD(exiting) && !dlopen(map->l_name, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE))
         ht_real_clear_error();
-    }
 }
 
 /* The loader ends the process if it is told to keep what it is unloading, as it may be in a destructor. */
@@ -118,24 +122,25 @@ void ht_keep_catch_up(void)
 
 static void settle_up(void)
 {
-    if (!HT_LOAD(has_owed))
+    if (!HT_LOAD(has_owed) && !HT_LOAD(exiting))
         return;
 
     int saved = errno;
     ht_loader_wait();
     keep_owed();
+    if (HT_LOAD(exiting))
+        unbind_gone();
     ht_loader_leave();
     errno = saved;
 }
 
-/* What is owed may be the very library that this would unload. ThreadSanitizer ignores all that is called
- * from the shim, and so would miss the destructors, unless the call is a jump. */
+/* What is owed may be the very library that this would unload. */
 HT_EXPORT int dlclose(void *handle)
 {
     if (unloading)
         return ht_real_dlclose(handle);
     settle_up();
-    if (ht_real_from_start("__tsan_init", NULL))
+    if (ht_real_has_tsan())
         return ht_real_dlclose(handle);
 
     unloading = true;

@@ -6,10 +6,11 @@
 #include "shim/system.h"
 
 #include <dlfcn.h>
-#include <errno.h>
 #include <pthread.h>
 #include <string.h>
 #include <sys/auxv.h>
+
+#define ADDING_MS 1000 /* a heap profiler may wait with a lock that the load needs */
 
 enum lock { MAIN, LIST, LOCKS };
 
@@ -17,6 +18,7 @@ static pthread_mutex_t *locks; /* NULL if they were not found: then the shim wai
 static bool searched;
 static unsigned list_users HT_EARLY;  /* threads that hold the list's lock for the shim, or are trying it */
 static int64_t adding_until HT_EARLY; /* in ms; 0 unless the shim is loading a library */
+static __thread bool adding;
 
 static bool is_recursive(const pthread_mutex_t *mutex)
 {
@@ -122,55 +124,40 @@ bool ht_loader_is_mine(void)
     return locks && owner_of(&locks[MAIN]) == ht_gettid();
 }
 
-static bool list_is_free(void)
-{
-    bool free = try(LIST);
-    if (free)
-        release(LIST);
-    return free;
-}
-
-/* Holding the list's lock instead would put it before malloc's and that of thread-local storage, which a heap
- * profiler takes in the other order. */
-static bool keep_list_free(void)
-{
-    if (!locks)
-        return true;
-    if (!list_is_free())
-        return false;
-    HT_STORE(adding_until, ht_now_ms() + HT_LONG_MS);
-    ht_sleep_ms(1); /* for a thread that has just passed ht_loader_await_adding */
-    return list_is_free();
-}
-
+/* Holding the list's lock throughout would put it before malloc's and that of thread-local storage, which a
+ * heap profiler takes in the other order. */
 bool ht_loader_begin_adding(enum ht_patience patience)
 {
-    for (int ms = 0; ht_loader_enter(patience); ms++) {
-        if (keep_list_free())
+    int64_t deadline = ht_now_ms() + patience, until = 0;
+
+    adding = true; /* first, for a profiler's signal handler in this thread */
+    for (; ht_loader_enter(patience); ht_sleep_ms(1)) {
+        int64_t now = ht_now_ms();
+        HT_STORE(adding_until, until = now + ADDING_MS);
+        if (try(LIST)) {
+            release(LIST);
             return true;
-        ht_loader_end_adding();
-        if (ms >= (int)patience)
+        }
+        release(MAIN); /* a walk that has begun may need it to finish */
+        if (now >= deadline)
             break;
-        ht_sleep_ms(1);
     }
+    HT_CAS(adding_until, until, 0);
+    adding = false;
     return false;
 }
 
 void ht_loader_end_adding(void)
 {
     HT_STORE(adding_until, 0);
+    adding = false;
     release(MAIN);
 }
 
-void ht_loader_await_adding(void)
+bool ht_loader_needs_list(void)
 {
-    if (!HT_LOAD(adding_until))
-        return;
-
-    int saved = errno;
-    while (!ht_loader_is_mine() && ht_now_ms() < HT_LOAD(adding_until))
-        ht_sleep_ms(1);
-    errno = saved;
+    int64_t until = HT_LOAD(adding_until);
+    return until && !adding && ht_now_ms() < until;
 }
 
 static bool read_header(uintptr_t address, ElfW(Ehdr) * file)

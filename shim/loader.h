@@ -28,9 +28,9 @@ bool ht_loader_is_mine(void);
 bool ht_loader_begin_adding(enum ht_patience patience);
 void ht_loader_end_adding(void);
 
-/* Before dl_iterate_phdr. Waits, for a limited time, while another thread is between those two. Keeps errno,
- * and may be called in a signal handler. */
-void ht_loader_await_adding(void);
+/* Any context. Says whether another thread is between those two, and has not been for long. A thread that
+ * has just taken the list's lock must then let go of it. */
+bool ht_loader_needs_list(void);
 
 /* Does what dl_iterate_phdr does, but waits only while both locks are taken. */
 typedef int ht_visit_object(struct dl_phdr_info *object, size_t size, void *context);

@@ -143,6 +143,15 @@ void *ht_real_from_start(const char *name, const char *version)
     return NULL;
 }
 
+bool ht_real_has_tsan(void)
+{
+    static enum { UNKNOWN, NO, YES } known HT_EARLY;
+
+    if (HT_LOAD(known) == UNKNOWN)
+        HT_STORE(known, ht_real_from_start("__tsan_init", NULL) ? YES : NO);
+    return HT_LOAD(known) == YES;
+}
+
 struct census {
     const char *name, *version;
     const struct link_map *user; /* or NULL */

@@ -15,6 +15,10 @@ void *ht_real_find(const char *name, const char *version, const char *const *son
 /* Any context. Looks only in the objects from the shim to libc, which came with the program and stay. */
 void *ht_real_from_start(const char *name, const char *version);
 
+/* Any context. ThreadSanitizer ignores all that is called from the shim, and so would miss a callback or
+ * destructor, unless the wrapper ends in a jump. */
+bool ht_real_has_tsan(void);
+
 /* Looks in an object and its dependencies. */
 void *ht_real_below(const struct link_map *map, const char *name);
 

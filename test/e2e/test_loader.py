@@ -107,3 +107,9 @@ def test_a_dlclose_at_exit_does_not_construct_a_library_again(job):
     caller = calling_plugin("constructor", library, call="ucp_worker_progress")
     plugins = caller, build_library("unloading.c", "closer.so", "-DCLOSER")
     assert run_both_ways(job, build("unloading.c"), "exits", *plugins).stdout == "constructor\ndestructor\n"
+
+
+def test_a_plugin_that_is_first_opened_at_exit_can_be_opened_again(job):
+    argv = build("unloading.c"), "exits", build_library("unloading.c", "reloader.so", "-DRELOADER")
+    plugin = calling_plugin("constructor", cuda_named_puppet())
+    assert run_both_ways(job, *argv, env={"PLUGIN": plugin}).stdout == "result 0\n" * 2

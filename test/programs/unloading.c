@@ -1,10 +1,11 @@
 /* What may follow the unloading of a plugin. With a macro it is a library instead: CALL is the first watched
- * call, made in the constructor or destructor that WHEN names; TALKER says when its own run, and CLOSER calls
- * dlclose in one. */
+ * call, made in the constructor or destructor that WHEN names; TALKER says when its own run; CLOSER calls
+ * dlclose in its destructor, and RELOADER uses a plugin twice there. */
 #include "test/programs/puppet.h"
 
 #include <dlfcn.h>
 #include <sched.h>
+#include <sys/mman.h>
 
 #ifdef CALL
 int call(void);
@@ -32,6 +33,18 @@ static __attribute__((destructor)) void shut_down(void)
 static __attribute__((destructor)) void shut_down(void)
 {
     dlclose(dlopen("libc.so.6", RTLD_NOW));
+}
+#elif defined RELOADER
+static __attribute__((destructor)) void shut_down(void)
+{
+    for (int round = 0; round < 2; round++) {
+        void *plugin = dlopen(getenv("PLUGIN"), RTLD_NOW);
+        say("result %d", ((act *)dlsym(plugin, "call"))());
+        dlclose(plugin);
+        for (int i = 0; i < 1000; i++) /* fills the gaps that it left */
+            if (mmap(NULL, 4096, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == MAP_FAILED)
+                _exit(96);
+    }
 }
 #else
 /* Weak, for the scenarios that leave it to their plugin to load these. */
