@@ -72,3 +72,16 @@ void ht_make_resident(uintptr_t address)
             drop_pages(tables, end);
     }
 }
+
+void ht_make_absent(uintptr_t address)
+{
+    struct ht_module module;
+
+    if (!ht_module_find(address, &module))
+        return;
+    /* The first page has the headers, which every walk of the loaded objects reads. */
+    for (const struct ht_segment *segment = module.segments; segment < module.segments + HT_MAX_SEGMENTS;
+         segment++)
+        if (segment->size && !segment->writable)
+            drop_pages(segment->start + (segment == module.segments), segment->start + segment->size);
+}

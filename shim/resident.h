@@ -9,4 +9,7 @@
  */
 void ht_make_resident(uintptr_t address);
 
+/* Watchdog thread. Gives back the code and constants of a library that is not about to run. */
+void ht_make_absent(uintptr_t address);
+
 #endif

@@ -13,6 +13,7 @@
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <string.h>
 #include <unistd.h>
 
 #define SCAN_BYTES ((uintptr_t)256 * 1024) /* the largest frame that a scan gets past */
@@ -24,6 +25,7 @@
 static uintptr_t libunwind_address, prepared_for;
 static bool has_libunwind, libgcc_is_warm;
 static uintptr_t libgcc_start, libgcc_end;
+static uintptr_t brought_along[4]; /* an address in each other library that the unwinders' loading added */
 static __thread sigjmp_buf *rescue;
 
 struct walk {
@@ -48,6 +50,21 @@ static void warm_libgcc(uintptr_t walker)
     HT_STORE(libgcc_is_warm, stack.count > 0);
 }
 
+static const struct link_map *last_map(void)
+{
+    const struct link_map *map = ht_own_map();
+    while (map->l_next)
+        map = map->l_next;
+    return map;
+}
+
+static void note_added_after(const struct link_map *map)
+{
+    for (size_t count = 0; (map = map->l_next) && count < HT_COUNT(brought_along);)
+        if (!strstr(map->l_name, "libunwind"))
+            brought_along[count++] = (uintptr_t)map->l_ld;
+}
+
 bool ht_unwind_load(enum ht_patience patience)
 {
     int cancellation;
@@ -56,8 +73,11 @@ bool ht_unwind_load(enum ht_patience patience)
     if (ht_is_unloading() || !ht_loader_begin_adding(patience))
         return false;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
+    const struct link_map *before = last_map();
     uintptr_t address = libunwind_address ? libunwind_address : ht_libunwind_load();
     uintptr_t walker = ht_stack_prepare();
+    if (!libunwind_address)
+        note_added_after(before);
     HT_STORE(libunwind_address, address);
     ht_loader_end_adding();
     if (!address)
@@ -76,6 +96,8 @@ void ht_unwind_prepare(void)
     ht_make_resident((uintptr_t)ht_unwind_prepare);
     if (prepared_for)
         ht_make_resident(prepared_for);
+    for (size_t i = 0; has_libunwind && i < HT_COUNT(brought_along) && brought_along[i]; i++)
+        ht_make_absent(brought_along[i]);
 }
 
 void ht_unwind_follow(void)

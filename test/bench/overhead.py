@@ -182,7 +182,9 @@ def memory(job, repeats):
     """resident memory added to an MPI rank that has used 32 communicators and 512 requests"""
 
     def mebibytes(registrations, shim):
-        process, pids = healthy_job(job, 2, registrations, shim=shim, heartbeat="1s")
+        # hwloc's plugins would load libgcc and liblzma, and so hide that the shim does.
+        lean = {"HWLOC_PLUGINS_PATH": "/nonexistent"}
+        process, pids = healthy_job(job, 2, registrations, shim=shim, heartbeat="1s", env=lean)
         time.sleep(1.5)  # past the first heartbeat
         text = "".join(Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in pids)
         succeeded(process.wait())
