@@ -86,6 +86,33 @@ def test_a_mismatch_with_no_majority_blames_no_side(job):
     assert (first(report), confidence(report)) == (("collective-mismatch", [0, 1]), "likely")
 
 
+def terminated_job(job, calls, waited):
+    """After 1,000 s, rank r has been in calls[r] for `waited`, or is killed before it logs if that is None."""
+    made = MadeJob(job, ["n"] * len(calls))
+    for rank, open_call in enumerate(calls):
+        if open_call:
+            thread = {"tid": 100 + rank, "main": True, "states": "RRR", "calls": [open_call | {"seconds": waited}]}
+            made.log(rank, 1000, "signal", signal="SIGTERM", round="s")
+            made.log(rank, 1000.1, "snapshot", round="s", reason="signal", quiet=waited, threads=[thread])
+
+
+def test_long_waits_for_a_rank_killed_before_it_logs_name_it_and_no_bystander(job):
+    terminated_job(job, [receive(1), receive(2), None, None], waited=90)
+    report = job.report()
+    assert (first(report), confidence(report)) == (("missing-ranks", [2]), "possible")
+    assert "Ranks 0-1 wait for it" in text_of(report)
+
+
+def test_short_waits_for_a_rank_killed_before_it_logs_are_no_finding(job):
+    terminated_job(job, [receive(1), receive(2), None], waited=30)
+    assert job.report()["findings"] == []
+
+
+def test_a_deadlock_leaves_no_blame_for_a_rank_killed_before_it_logs(job):
+    terminated_job(job, [receive(1), receive(0), receive(3), None], waited=90)
+    assert [finding["id"] for finding in job.report()["findings"]] == ["deadlock"]
+
+
 def test_a_death_after_an_oom_kill_says_so(job):
     made = MadeJob(job, ["n"] * 3)
     made.log(0, 5, "neighbour", process={"pid": 102, "rank": 2, "status": "dead"}, oom_kills=1)

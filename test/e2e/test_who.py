@@ -209,6 +209,19 @@ def test_a_hung_job_killed_at_its_time_limit_is_still_diagnosed(job, mpi, case, 
     assert report["findings"][0]["confidence"] != "certain"
 
 
+@pytest.mark.parametrize(("case", "expected"), [("compass", [("missing-ranks", [2])]), ("keep_working", [])])
+def test_a_rank_killed_before_it_logs_is_named_only_if_others_had_long_waited_for_it(job, case, expected):
+    began = time.monotonic()
+    process = launch(job, MPICH, case, timeout="1h")
+    time.sleep(2 + (time.monotonic() - began))  # long enough to be most of its life
+    ranks = pids(job)
+    terminate_when_stopped(ranks.values())
+    signal_each([ranks[0], ranks[1], ranks[3]], signal.SIGCONT)
+    process.wait(PATIENCE)  # Hydra kills rank 2, which is still stopped
+    assert {record["rank"] for record in job.records("snapshot")} == {0, 1, 3}
+    assert [(finding["id"], finding["ranks"]) for finding in job.report()["findings"]] == expected
+
+
 def test_a_rank_that_is_slow_to_take_sigterm_logs_before_the_others_end(job):
     process = launch(job, MPICH, "compass", timeout="1h")
     late, *others = targets = pids(job).values()

@@ -1,4 +1,5 @@
 /* Ranks that do not take part any more: dead-rank, stopped-rank and missing-ranks. */
+#include "tools/hangtrap/waits/ends.h"
 #include "tools/hangtrap/waits/evidence.h"
 #include "tools/hangtrap/waits/ranks.h"
 #include "tools/hangtrap/waits/search.h"
@@ -261,4 +262,30 @@ void ht_rule_missing_ranks(struct ht_case *c)
     finding->ranks = silent;
     ht_evidence_waiters(c, finding);
     explain_silence(c, finding, &silence);
+}
+
+/* A terminated job's long waits may lead to ranks that were killed before they could log their stacks. */
+void ht_rule_cut_off(struct ht_case *c)
+{
+    if (c->episode->kind != HT_EPISODE_SIGNAL)
+        return;
+
+    const struct ht_graph *graph = ht_graph_of(c);
+    struct ht_ends ends = ht_find_ends(graph, HT_RANK_UNSEEN, false);
+    double waited = ht_longest_wait_for(graph, &ends.ranks);
+    if (!ends.edge || !ht_is_telling(c, waited))
+        return;
+
+    struct ht_finding *finding =
+        ht_find(c, HT_POSSIBLE, "the waits lead to %s, which left no stacks when the job was terminated",
+                ht_ranks_on_hosts(c->job, &ends.ranks));
+    finding->ranks = ends.ranks;
+    ht_evidence_waiters(c, finding);
+    ht_evidence(finding, "The longest wait had lasted %s.", ht_duration(waited));
+    ht_evidence(finding,
+                "A rank that is killed before it logs may have been stuck, working or waiting in turn.");
+    const struct ht_proc *process = c->job->ranks[ends.edge->to];
+    if (process)
+        add_last_seen(c, finding, process->rank, process->state);
+    ht_advise(finding, "run again with HANGTRAP_TIMEOUT below that wait, so that every rank logs in time.");
 }

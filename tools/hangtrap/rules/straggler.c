@@ -1,69 +1,11 @@
 /* straggler: the waits lead to a rank that is outside MPI. */
+#include "tools/hangtrap/waits/ends.h"
 #include "tools/hangtrap/waits/evidence.h"
 #include "tools/hangtrap/waits/ranks.h"
-#include "tools/hangtrap/waits/search.h"
 
 #include <string.h>
 
-/* A job that is killed before any timeout is called stuck only if it has waited for this many seconds, or for
- * this share of its life. */
-#define TELLING_WAIT 60.0
-#define TELLING_SHARE 0.25
-
-/* The ranks of one kind that waits lead to. */
-struct ends {
-    struct ht_ranks ranks;
-    int waiter; /* a vertex with an edge to the first of them */
-    const struct ht_edge *edge;
-};
-
-/* Returns, for each vertex, whether a rank's wait gets to it. With `needed_only`, the last steps, from a rank
- * through collectives, must each be needed. */
-static bool *find_awaited(const struct ht_graph *graph, bool needed_only)
-{
-    bool *awaited = HT_NEW(bool, graph->vertices.count + 1);
-    HT_LIST(int) pending = {0};
-
-    for (int rank = 0; rank < graph->job->size; rank++) {
-        awaited[rank] = true;
-        HT_PUSH(pending, rank);
-    }
-    while (pending.count) {
-        const struct ht_vertex *vertex = &graph->vertices.items[pending.items[--pending.count]];
-        for (size_t i = 0; i < vertex->edges.count; i++) {
-            const struct ht_edge *edge = &vertex->edges.items[i];
-            if (!awaited[edge->to] && (edge->needed || !needed_only)) {
-                awaited[edge->to] = true;
-                HT_PUSH(pending, edge->to);
-            }
-        }
-    }
-    return awaited;
-}
-
-static struct ends find_ends(const struct ht_graph *graph, enum ht_vertex_kind kind, bool needed_only)
-{
-    const bool *awaited = find_awaited(graph, needed_only);
-    struct ends ends = {0};
-
-    for (int v = 0; v < (int)graph->vertices.count; v++) {
-        const struct ht_vertex *vertex = &graph->vertices.items[v];
-        for (size_t i = 0; awaited[v] && i < vertex->edges.count; i++) {
-            const struct ht_edge *edge = &vertex->edges.items[i];
-            if (graph->vertices.items[edge->to].kind != kind || (needed_only && !edge->needed))
-                continue;
-            HT_PUSH(ends.ranks, edge->to);
-            if (!ends.edge || edge->to < ends.edge->to) {
-                ends.waiter = v;
-                ends.edge = edge;
-            }
-        }
-    }
-    ht_ranks_settle(&ends.ranks);
-    return ends;
-}
-
-static const char *what_it_owes(const struct ht_graph *graph, const struct ends *ends)
+static const char *what_it_owes(const struct ht_graph *graph, const struct ht_ends *ends)
 {
     const struct ht_operation *operation = ends->edge->operation;
     const char *has = ht_agree(&ends->ranks, "has", "have");
@@ -115,31 +57,10 @@ static struct activity activity_of(const struct ht_value *thread)
     return (struct activity){ht_sprintf("blocked in %s", syscall), "find what it waits for at"};
 }
 
-static double longest_wait(const struct ht_graph *graph, const struct ht_ranks *waiters)
-{
-    double longest = 0;
-    for (size_t i = 0; i < waiters->count; i++)
-        if (graph->vertices.items[waiters->items[i]].seconds > longest)
-            longest = graph->vertices.items[waiters->items[i]].seconds;
-    return longest;
-}
-
-static bool is_telling(const struct ht_case *c, double waited)
-{
-    const struct ht_event *signal = c->episode->cause;
-
-    if (c->episode->kind == HT_EPISODE_STALL)
-        return true;
-    if (c->episode->kind != HT_EPISODE_SIGNAL || !signal->process->start)
-        return false;
-    return waited >= TELLING_WAIT ||
-           waited >= TELLING_SHARE * ht_seconds_between(signal->process->start, signal);
-}
-
 /* A rank that goes on completing MPI calls is no straggler, but whoever reads about the stall should know. */
 static void remark_on_busy(struct ht_case *c)
 {
-    struct ends busy = find_ends(ht_graph_of(c), HT_RANK_BUSY, false);
+    struct ht_ends busy = ht_find_ends(ht_graph_of(c), HT_RANK_BUSY, false);
 
     if (busy.ranks.count && c->episode->kind == HT_EPISODE_STALL && !c->episode->recovered)
         ht_remark(c, "The waits lead to %s, which %s still completing MPI calls.", ht_ranks_text(&busy.ranks),
@@ -163,17 +84,16 @@ void ht_rule_straggler(struct ht_case *c)
         return;
 
     const struct ht_graph *graph = ht_graph_of(c);
-    struct ends ends = find_ends(graph, HT_RANK_OUTSIDE, true);
+    struct ht_ends ends = ht_find_ends(graph, HT_RANK_OUTSIDE, true);
     if (!ends.edge)
-        ends = find_ends(graph, HT_RANK_OUTSIDE, false);
+        ends = ht_find_ends(graph, HT_RANK_OUTSIDE, false);
     if (!ends.edge) {
         remark_on_busy(c);
         return;
     }
 
-    struct ht_ranks waiters = ht_waiters_for(graph, &ends.ranks);
-    double waited = longest_wait(graph, &waiters);
-    if (!is_telling(c, waited))
+    double waited = ht_longest_wait_for(graph, &ends.ranks);
+    if (!ht_is_telling(c, waited))
         return;
 
     /* It is never certain that a slow rank is stuck. One that was in MPI lately may only be one of many. */
