@@ -73,10 +73,10 @@ bool ht_unwind_load(enum ht_patience patience)
     if (ht_is_unloading() || !ht_loader_begin_adding(patience))
         return false;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
-    const struct link_map *before = last_map();
+    const struct link_map *before = ht_loader_is_mine() ? last_map() : NULL; /* else the list may change */
     uintptr_t address = libunwind_address ? libunwind_address : ht_libunwind_load();
     uintptr_t walker = ht_stack_prepare();
-    if (!libunwind_address)
+    if (before && !libunwind_address)
         note_added_after(before);
     HT_STORE(libunwind_address, address);
     ht_loader_end_adding();
