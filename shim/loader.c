@@ -154,10 +154,16 @@ void ht_loader_end_adding(void)
     release(MAIN);
 }
 
+/* Inside another walk or a constructor, a thread would wait with a lock that the load needs. */
+static bool would_keep_a_lock(void)
+{
+    return locks && (locks[LIST].__data.__count > 1 || owner_of(&locks[MAIN]) == ht_gettid());
+}
+
 bool ht_loader_needs_list(void)
 {
     int64_t until = HT_LOAD(adding_until);
-    return until && !adding && ht_now_ms() < until;
+    return until && !adding && ht_now_ms() < until && !would_keep_a_lock();
 }
 
 static bool read_header(uintptr_t address, ElfW(Ehdr) * file)

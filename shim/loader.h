@@ -28,8 +28,8 @@ bool ht_loader_is_mine(void);
 bool ht_loader_begin_adding(enum ht_patience patience);
 void ht_loader_end_adding(void);
 
-/* Any context. Says whether another thread is between those two, and has not been for long. A thread that
- * has just taken the list's lock must then let go of it. */
+/* Any context, with the list's lock just taken. Says whether to let go of it: another thread is between those
+ * two, has not been for long, and would then be free to go on. */
 bool ht_loader_needs_list(void);
 
 /* Does what dl_iterate_phdr does, but waits only while both locks are taken. */

@@ -8,6 +8,8 @@
 #include "shim/real.h"
 #include "shim/system.h"
 
+#include <string.h>
+
 struct ucp_worker;
 struct ucp_ep;
 typedef signed char status; /* ucs_status_t is a packed enumeration */
@@ -30,6 +32,13 @@ const char *ht_ucx_version(void)
     return HT_LOAD(version);
 }
 
+/* The writer may read it after UCX has been unloaded. The last byte stays 0, whoever writes meanwhile. */
+static const char *copy_of(const char *release)
+{
+    static char copy[32];
+    return release ? strncpy(copy, release, sizeof copy - 1) : NULL;
+}
+
 /* Returns false if no UCX is loaded. Threads that race here store the same values. */
 static bool find_real(void)
 {
@@ -39,7 +48,7 @@ static bool find_real(void)
 
     if (!progress)
         return false;
-    HT_STORE(version, get_version ? get_version() : NULL);
+    HT_STORE(version, get_version ? copy_of(get_version()) : NULL);
     HT_STORE(real_ucp_worker_flush, ht_real_find("ucp_worker_flush", NULL, sonames));
     HT_STORE(real_ucp_ep_flush, ht_real_find("ucp_ep_flush", NULL, sonames));
     HT_STORE(real_progress, progress);

@@ -84,6 +84,11 @@ def test_the_first_watched_call_does_not_deadlock_with_a_thread_that_names_the_l
     assert {start["unwinder"] for start in job.records("start")} == {"libunwind"}
 
 
+def test_a_walk_of_the_objects_inside_another_does_not_keep_the_unwinder_from_loading(job):
+    assert run_both_ways(job, puppet("nested_walk.c"), limit=20).stdout == "result 0\n"
+    assert [start["unwinder"] for start in job.records("start")] == ["libunwind"]
+
+
 def calling_plugin(when, library, *flags, call="cuStreamSynchronize"):
     return build_library("unloading.c", "plugin.so", f"-DCALL={call}", f"-DWHEN={when}", *linked_to(library), *flags)
 
@@ -113,3 +118,10 @@ def test_a_plugin_that_is_first_opened_at_exit_can_be_opened_again(job):
     argv = build("unloading.c"), "exits", build_library("unloading.c", "reloader.so", "-DRELOADER")
     plugin = calling_plugin("constructor", cuda_named_puppet())
     assert run_both_ways(job, *argv, env={"PLUGIN": plugin}).stdout == "result 0\n" * 2
+
+
+def test_ucx_may_be_unloaded_at_exit_while_its_release_is_being_logged(job):
+    ucx = build_library("passing_ucx.c", "libucp.so.0", "-DUCX", PROGRAMS / "puppet.c")
+    plugin = build_library("passing_ucx.c", "plugin.so", "-DPOLLER", *linked_to(ucx))
+    argv = build("unloading.c"), "exits", build_library("passing_ucx.c", "reloader.so")
+    assert run_both_ways(job, *argv, env={"PLUGIN": plugin}, limit=30).stdout == "done\n"
