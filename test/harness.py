@@ -157,9 +157,12 @@ class Process:
         return sorted(found)
 
     def kill(self):
-        for pid in self.members():
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
+        """Stops all before it kills any: MVAPICH crashes in MPI_Finalize if it outlives its launcher."""
+        members = self.members()
+        for number in (signal.SIGSTOP, signal.SIGKILL):
+            for pid in members:
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, number)
         with contextlib.suppress(subprocess.TimeoutExpired):
             self.popen.wait(10)
 
