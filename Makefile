@@ -47,7 +47,7 @@ EARLY_SRC  := $(addprefix shim/,lifecycle.c real.c symbols.c process.c program_t
                   mpi/exit.c signal/altstack.c signal/dispositions.c signal/faults.c)
 SHIM_SRC   := $(EARLY_SRC) \
               $(filter-out $(EARLY_SRC),$(wildcard shim/*/*_$(ARCH).S shim/arch/$(ARCH).S shim/*.c shim/*/*.c))
-TOOL_SRC   := $(wildcard tools/hangtrap/*.c tools/hangtrap/*/*.c)
+TOOL_SRC   := $(wildcard tools/hangtrap/*/*.c)
 COMMON_OBJ := $(COMMON_SRC:%=$(BUILD)/obj/%.o)
 SHIM_OBJ   := $(SHIM_SRC:%=$(BUILD)/obj/%.o)
 TOOL_OBJ   := $(TOOL_SRC:%=$(BUILD)/obj/%.o)
@@ -94,8 +94,8 @@ $(COMMAND): $(TOOL_OBJ) $(COMMON_OBJ)
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(TOOL_LIBS) -o $@
 
-$(BUILD)/obj/tools/hangtrap/preload.c.o: $(BUILD)/libdir
-$(BUILD)/obj/tools/hangtrap/preload.c.o: PART_FLAGS = -DHT_LIBDIR='"$(call relative,$(bindir),$(libdir))"'
+$(BUILD)/obj/tools/hangtrap/commands/preload.c.o: $(BUILD)/libdir
+$(BUILD)/obj/tools/hangtrap/commands/preload.c.o: PART_FLAGS = -DHT_LIBDIR='"$(call relative,$(bindir),$(libdir))"'
 
 $(SELFTEST): tools/selftest/selftest.c
 	@mkdir -p $(@D)

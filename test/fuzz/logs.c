@@ -1,8 +1,8 @@
 /* libFuzzer target: reads damaged logs, diagnoses them, and writes the report in every format. Form feeds cut
  * the input into the files of a job. */
-#include "tools/hangtrap/load.h"
-#include "tools/hangtrap/report.h"
-#include "tools/hangtrap/symbols.h"
+#include "tools/hangtrap/model/load.h"
+#include "tools/hangtrap/render/report.h"
+#include "tools/hangtrap/symbols/symbols.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,9 +1,9 @@
-/* Links: tools/hangtrap/pool.c tools/hangtrap/parse.c tools/hangtrap/value.c tools/hangtrap/phrase.c
- * tools/hangtrap/compact.c tools/hangtrap/escape.c common/text.c -ljansson */
+/* Links: tools/hangtrap/base/pool.c tools/hangtrap/base/parse.c tools/hangtrap/base/value.c
+ * tools/hangtrap/model/phrase.c tools/hangtrap/base/compact.c tools/hangtrap/base/escape.c common/text.c -ljansson */
 #include "test/unit/unit.h"
-#include "tools/hangtrap/compact.h"
-#include "tools/hangtrap/escape.h"
-#include "tools/hangtrap/phrase.h"
+#include "tools/hangtrap/base/compact.h"
+#include "tools/hangtrap/base/escape.h"
+#include "tools/hangtrap/model/phrase.h"
 
 #include <pthread.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 /* Notes what differs between ranks and hosts: the odd one out is often the cause. */
-#include "tools/hangtrap/facts.h"
+#include "tools/hangtrap/model/facts.h"
 #include "tools/hangtrap/rules/rule.h"
 
 enum { MOST_DIFFERENCES = 6 };

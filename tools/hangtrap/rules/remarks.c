@@ -1,6 +1,6 @@
 /* Notes on how the job ended, and on what hangtrap itself did to it. */
+#include "tools/hangtrap/model/totals.h"
 #include "tools/hangtrap/rules/rule.h"
-#include "tools/hangtrap/totals.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "tools/hangtrap/rules/rule.h"
 
-#include "tools/hangtrap/escape.h"
+#include "tools/hangtrap/base/escape.h"
 
 #include <stdarg.h>
 #include <string.h>

@@ -3,9 +3,9 @@
 #ifndef HT_RULE_H
 #define HT_RULE_H
 
-#include "tools/hangtrap/episode.h"
-#include "tools/hangtrap/phrase.h"
-#include "tools/hangtrap/trace.h"
+#include "tools/hangtrap/model/episode.h"
+#include "tools/hangtrap/model/phrase.h"
+#include "tools/hangtrap/symbols/trace.h"
 
 enum ht_confidence { HT_POSSIBLE, HT_LIKELY, HT_CERTAIN };
 

@@ -2,7 +2,7 @@
 #ifndef HT_WHY_H
 #define HT_WHY_H
 
-#include "tools/hangtrap/facts.h"
+#include "tools/hangtrap/model/facts.h"
 #include "tools/hangtrap/rules/rule.h"
 
 /* One event or thread that a rule may find telling. */

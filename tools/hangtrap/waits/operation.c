@@ -1,6 +1,6 @@
 #include "tools/hangtrap/waits/operation.h"
 
-#include "tools/hangtrap/phrase.h"
+#include "tools/hangtrap/model/phrase.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #ifndef HT_OPERATION_H
 #define HT_OPERATION_H
 
-#include "tools/hangtrap/model.h"
+#include "tools/hangtrap/model/model.h"
 
 enum { HT_WORLD = 1 /* the id of MPI_COMM_WORLD */, HT_ANY = -1, HT_NOBODY = -2 };
 

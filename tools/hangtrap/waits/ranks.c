@@ -1,7 +1,7 @@
 #include "tools/hangtrap/waits/ranks.h"
 
 #include "common/task.h"
-#include "tools/hangtrap/records.h"
+#include "tools/hangtrap/model/records.h"
 
 #include <errno.h>
 #include <signal.h>

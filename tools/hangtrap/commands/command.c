@@ -1,0 +1,34 @@
+#include "tools/hangtrap/commands/command.h"
+
+#include "tools/hangtrap/base/escape.h"
+
+#include <getopt.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+int ht_error(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    fprintf(stderr, "hangtrap: %s\n", ht_printable(ht_vsprintf(format, arguments), false));
+    va_end(arguments);
+    return HT_EXIT_ERROR;
+}
+
+int ht_usage_error(const char *command, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    const char *message = ht_vsprintf(format, arguments);
+    va_end(arguments);
+    return ht_error("%s; see 'hangtrap %s%s--help'", message, command, *command ? " " : "");
+}
+
+int ht_option_error(int result, char **argv)
+{
+    const char *word = argv[optind - 1];
+    if (optopt && strncmp(word, "--", 2) != 0)
+        word = ht_sprintf("-%c", optopt);
+    return ht_usage_error(argv[0], result == ':' ? "%s needs a value" : "unknown option %s", word);
+}

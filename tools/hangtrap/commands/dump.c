@@ -1,0 +1,145 @@
+/* hangtrap dump: asks a running job for its stacks through the request file, and reports them. */
+#include "common/logformat.h"
+#include "tools/hangtrap/commands/command.h"
+#include "tools/hangtrap/commands/options.h"
+#include "tools/hangtrap/model/load.h"
+#include "tools/hangtrap/symbols/symbols.h"
+#include "tools/hangtrap/symbols/whereabouts.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#define PAUSE_US 250000
+
+/* Nothing here points into the pool, which is released between readings of the log. */
+struct dump {
+    char directory[PATH_MAX], round[HT_ROUND_MAX];
+    struct ht_options options;
+};
+
+struct roll {
+    struct ht_ranks awaited;
+    size_t answered;
+};
+
+static void name_round(struct dump *dump)
+{
+    struct {
+        char host[HOST_NAME_MAX + 1];
+        struct timespec now;
+        pid_t pid;
+    } unique = {.pid = getpid()};
+    gethostname(unique.host, HOST_NAME_MAX);
+    clock_gettime(CLOCK_REALTIME, &unique.now);
+    HT_FORMAT(dump->round, "d%lx", ht_hash(HT_HASH_SEED, &unique, sizeof unique));
+}
+
+static bool is_posted(const char *path, const char *line)
+{
+    char posted[2 * HT_ROUND_MAX] = "";
+    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    bool same =
+        descriptor >= 0 && read(descriptor, posted, sizeof posted - 1) > 0 && strcmp(posted, line) == 0;
+    if (descriptor >= 0)
+        close(descriptor);
+    return same;
+}
+
+/* A stall's request may replace ours before every host has seen it, so this is repeated. Hosts answer a round
+ * once. */
+static bool post_request(const struct dump *dump)
+{
+    const char *path = ht_sprintf("%s/" HT_REQUEST_FILE, dump->directory);
+    const char *draft = ht_sprintf("%s/.%s", dump->directory, dump->round);
+    const char *line = ht_sprintf("dump %s\n", dump->round);
+
+    if (is_posted(path, line))
+        return true;
+    FILE *file = fopen(draft, "wxe");
+    bool written = file && fputs(line, file) >= 0;
+    if (file && fclose(file) == 0 && written && rename(draft, path) == 0)
+        return true;
+    ht_error("cannot write %s: %s", path, strerror(errno));
+    unlink(draft);
+    return false;
+}
+
+static bool is_in_round(const struct ht_events *events, const char *round)
+{
+    for (size_t i = 0; i < events->count; i++)
+        if (ht_is(events->items[i]->record, "round", round))
+            return true;
+    return false;
+}
+
+/* A neighbour answers for a process that is stopped or silent. */
+static struct roll call_roll(const struct ht_job *job, const char *round)
+{
+    const struct ht_episode *episode = ht_round_episode(job, round);
+    struct roll roll = {0};
+
+    for (int rank = 0; rank < job->size; rank++) {
+        const struct ht_proc *process = job->ranks[rank];
+        if (episode->ranks[rank].snapshot)
+            roll.answered++;
+        else if (ht_spot_of(job, process).live && !ht_flag(process->host->state, "final") &&
+                 !is_in_round(&process->sightings, round))
+            ht_ranks_add(&roll.awaited, rank);
+    }
+    return roll;
+}
+
+static const struct ht_job *read_again(const struct dump *dump, const struct ht_job *old)
+{
+    struct ht_job_files files;
+    ht_symbols_close(old->symbols);
+    ht_pool_release();
+    return ht_locate_job(dump->directory, &files) ? ht_load_job(&files, dump->options.sysroot) : NULL;
+}
+
+/* The last reading comes a pause after the last answer, since the rest of a long answer may be on its way. */
+static const struct ht_job *await_answers(const struct dump *dump, const struct ht_job *job)
+{
+    double deadline = ht_clock() + dump->options.wait;
+    for (bool complete = false; job && !complete;) {
+        complete = !call_roll(job, dump->round).awaited.count || ht_clock() >= deadline;
+        if (!complete && !post_request(dump))
+            return NULL;
+        usleep(PAUSE_US);
+        job = read_again(dump, job);
+    }
+    return job;
+}
+
+int ht_dump_main(int argc, char **argv)
+{
+    struct dump dump;
+    struct ht_job_files files;
+
+    if (!ht_read_options(argc, argv, "afsw", &dump.options) || !ht_locate_job(dump.options.path, &files))
+        return HT_EXIT_ERROR;
+    HT_FORMAT(dump.directory, "%s", files.directory);
+    name_round(&dump);
+
+    const struct ht_job *job = ht_load_job(&files, dump.options.sysroot);
+    if (job && !call_roll(job, dump.round).awaited.count)
+        return ht_error("job %s has ended; 'hangtrap report' reads what it left", job->name);
+    job = await_answers(&dump, job);
+    if (!job)
+        return HT_EXIT_ERROR;
+
+    struct roll roll = call_roll(job, dump.round);
+    if (!roll.answered && !roll.awaited.count)
+        return ht_error("job %s ended before it answered; 'hangtrap report' reads what it left", job->name);
+    if (!roll.answered)
+        return ht_error("job %s did not answer within %s: it was killed, is suspended, or cannot reach %s",
+                        job->name, ht_duration(dump.options.wait), dump.directory);
+    if (roll.awaited.count)
+        ht_error("%s did not answer within %s", ht_ranks_on_hosts(job, &roll.awaited),
+                 ht_duration(dump.options.wait));
+    return ht_print_report(job, &dump.options, dump.round);
+}

@@ -1,0 +1,168 @@
+#include "tools/hangtrap/model/load.h"
+
+#include "common/logformat.h"
+#include "tools/hangtrap/commands/command.h"
+#include "tools/hangtrap/model/host.h"
+#include "tools/hangtrap/model/phrase.h"
+#include "tools/hangtrap/symbols/symbols.h"
+
+#include <inttypes.h>
+#include <pthread.h>
+#include <sched.h>
+#include <string.h>
+#include <unistd.h>
+
+#define MAX_THREADS 16 /* a login node is shared */
+#define MANY_HOSTS 256 /* with fewer, progress shows only if the reading turns out to be long */
+#define PROGRESS_AFTER 0.3
+#define PROGRESS_EVERY 0.1
+
+struct work {
+    const struct ht_job_files *files;
+    struct ht_host_log *logs;
+    size_t next;
+};
+
+/* Returns how many hosts have been taken up, or 0 when none is left. */
+static size_t read_next(struct work *work)
+{
+    size_t index = __atomic_fetch_add(&work->next, 1, __ATOMIC_RELAXED);
+    if (index >= work->files->hosts.count)
+        return 0;
+    ht_read_host(&work->logs[index], &work->files->hosts.items[index]);
+    return index + 1;
+}
+
+static void *read_all(void *work)
+{
+    while (read_next(work))
+        ;
+    return NULL;
+}
+
+static void read_with_progress(struct work *work)
+{
+    bool terminal = isatty(STDERR_FILENO);
+    double due = work->files->hosts.count < MANY_HOSTS ? ht_clock() + PROGRESS_AFTER : 0;
+    size_t done = 1;
+    int shown = 0;
+
+    do {
+        if (terminal && ht_clock() >= due) {
+            shown = fprintf(stderr, "\rhangtrap: reading host %zu of %zu", done, work->files->hosts.count);
+            due = ht_clock() + PROGRESS_EVERY;
+        }
+    } while ((done = read_next(work)));
+    if (shown > 0)
+        fprintf(stderr, "\r%*s\r", shown, "");
+}
+
+static struct ht_host_log *read_hosts(const struct ht_job_files *files)
+{
+    struct work work = {files, HT_NEW(struct ht_host_log, files->hosts.count), 0};
+    pthread_t threads[MAX_THREADS];
+    cpu_set_t cores;
+    size_t wanted = sched_getaffinity(0, sizeof cores, &cores) == 0 ? (size_t)CPU_COUNT(&cores) : MAX_THREADS;
+    size_t started = 0;
+
+    while (started + 1 < wanted && started + 1 < MAX_THREADS && started + 1 < files->hosts.count &&
+           pthread_create(&threads[started], NULL, read_all, &work) == 0)
+        started++;
+    read_with_progress(&work);
+    while (started > 0)
+        pthread_join(threads[--started], NULL);
+    return work.logs;
+}
+
+static void *list_for(struct ht_map *map, const char *type, size_t size)
+{
+    void **list = ht_map_at(map, (uintptr_t)type, 0);
+    if (!*list)
+        *list = ht_alloc(1, size);
+    return *list;
+}
+
+static void add_host(struct ht_job *job, const struct ht_host_log *log)
+{
+    struct ht_host *host = log->host;
+
+    HT_PUSH(job->hosts, host);
+    if (!job->name || !*job->name)
+        job->name = ht_string(host->node ? host->node : host->state, "job");
+    for (size_t i = 0; i < log->definitions.count; i++) {
+        const struct ht_value *record = log->definitions.items[i];
+        const char *type = ht_string(record, "type");
+        void **place = ht_map_at(&job->definitions, (uintptr_t)type, ht_hex(record, "id"));
+        if (!*place) {
+            struct ht_values *list = list_for(&job->definitions_by_type, type, sizeof *list);
+            *place = (void *)record;
+            HT_PUSH(*list, record);
+        }
+    }
+    for (size_t i = 0; i < host->events.count; i++) {
+        struct ht_events *list = list_for(&job->events, host->events.items[i]->type, sizeof *list);
+        HT_PUSH(*list, host->events.items[i]);
+    }
+    job->size_known |= log->size > 0;
+    job->size = log->size > job->size ? log->size : job->size;
+    for (size_t i = 0; i < host->processes.count; i++)
+        if (host->processes.items[i]->rank >= job->size)
+            job->size = host->processes.items[i]->rank + 1;
+}
+
+/* A rank's helpers, children and wrapper scripts share its number. The one that matters made MPI calls or was
+ * still there at the end. A process whose first record is its crash is only a helper. */
+static int importance(const struct ht_proc *process)
+{
+    bool watched = process->state || process->snapshots.count || !process->fault ||
+                   ht_get(process->fault->record, "calls");
+    bool went_well = ht_exited_well(process) || (!process->exit && ht_is(process->state, "status", "exited"));
+    bool mpi = ht_last_event(process, "mpi_init");
+    return 16 * !process->forked + 8 * mpi + 4 * watched + 2 * !went_well +
+           (ht_last_event(process, "stall") != NULL);
+}
+
+static void choose_principals(struct ht_job *job)
+{
+    job->ranks = HT_NEW(struct ht_proc *, (size_t)job->size);
+    for (size_t h = 0; h < job->hosts.count; h++) {
+        for (size_t i = 0; i < job->hosts.items[h]->processes.count; i++) {
+            struct ht_proc *process = job->hosts.items[h]->processes.items[i];
+            struct ht_proc **principal = &job->ranks[process->rank];
+            if (!*principal || importance(process) >= importance(*principal))
+                *principal = process;
+        }
+    }
+}
+
+struct ht_job *ht_load_job(const struct ht_job_files *files, const char *sysroot)
+{
+    struct ht_job *job = HT_NEW(struct ht_job, 1);
+    const struct ht_host_log *logs = read_hosts(files);
+    int64_t newer_format = 0;
+
+    *job = (struct ht_job){.directory = files->directory, .sysroot = sysroot, .skipped = files->skipped};
+    for (const struct ht_host_log *log = logs; log < logs + files->hosts.count; log++) {
+        if (log->reader.records)
+            add_host(job, log);
+        else if (!log->reader.skipped.count)
+            HT_PUSH(job->skipped, ht_sprintf("%s: its files are empty", log->host->name));
+        for (size_t i = 0; i < log->reader.skipped.count; i++)
+            HT_PUSH(job->skipped, log->reader.skipped.items[i]);
+        newer_format = log->reader.newer_format ? log->reader.newer_format : newer_format;
+    }
+    if (!job->hosts.count) {
+        if (newer_format)
+            ht_error("the logs in %s are in format %" PRId64 ", but hangtrap " HT_VERSION
+                     " reads only up to format %d; use a newer hangtrap",
+                     job->directory, newer_format, HT_LOG_FORMAT);
+        else
+            ht_error("no readable record in %s (%s)", job->directory, ht_join(&job->skipped, 2));
+        return NULL;
+    }
+    if (!*job->name)
+        job->name = ht_base_name(job->directory);
+    choose_principals(job);
+    job->symbols = ht_symbols_new(job);
+    return job;
+}

@@ -1,0 +1,67 @@
+#include "tools/hangtrap/model/model.h"
+
+const struct ht_events *ht_events_of(const struct ht_job *job, const char *type)
+{
+    static const struct ht_events none;
+    const struct ht_events *events = ht_map_get(&job->events, (uintptr_t)ht_intern_string(type), 0);
+    return events ? events : &none;
+}
+
+const struct ht_event *ht_last_event(const struct ht_proc *process, const char *type)
+{
+    type = ht_intern_string(type);
+    for (size_t i = process && (process->types & HT_TYPE_BIT(type)) ? process->events.count : 0; i > 0; i--)
+        if (process->events.items[i - 1]->type == type)
+            return process->events.items[i - 1];
+    return NULL;
+}
+
+const struct ht_value *ht_definition(const struct ht_job *job, const char *type, uint64_t id)
+{
+    return ht_map_get(&job->definitions, (uintptr_t)ht_intern_string(type), id);
+}
+
+const struct ht_values *ht_definitions_of(const struct ht_job *job, const char *type)
+{
+    static const struct ht_values none;
+    const struct ht_values *values =
+        ht_map_get(&job->definitions_by_type, (uintptr_t)ht_intern_string(type), 0);
+    return values ? values : &none;
+}
+
+struct ht_proc *ht_find_process(const struct ht_host *host, int pid)
+{
+    for (size_t i = host->processes.count; i > 0; i--)
+        if (host->processes.items[i - 1]->pid == pid)
+            return host->processes.items[i - 1];
+    return NULL;
+}
+
+double ht_seconds_between(const struct ht_event *from, const struct ht_event *to)
+{
+    return from->process->host == to->process->host ? to->mono - from->mono : to->wall - from->wall;
+}
+
+bool ht_exited_well(const struct ht_proc *process)
+{
+    return process->exit && ht_int(process->exit->record, "code", -1) == 0;
+}
+
+struct ht_thread ht_thread_from(const struct ht_value *record)
+{
+    return (struct ht_thread){
+        .record = record,
+        .call = ht_at(ht_get(record, "calls"), 0),
+        .tid = (int)ht_int(record, "tid", 0),
+        .main = ht_flag(record, "main"),
+        .stalled = ht_flag(record, "stalled"),
+        .polling = ht_flag(record, "polling"),
+        .queued = ht_flag(record, "queued"),
+        .moved = ht_flag(record, "moved"),
+    };
+}
+
+const char *ht_host_setting(const struct ht_host *host, const char *name)
+{
+    return ht_string(ht_get(host->node, "settings"), name);
+}

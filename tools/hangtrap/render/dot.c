@@ -1,0 +1,70 @@
+/* The stack tree and the wait-for graph, as one graph for Graphviz. */
+#include "tools/hangtrap/base/escape.h"
+#include "tools/hangtrap/render/sketch.h"
+
+#define PLACES 40
+#define LINE_WIDTH 200 /* Graphviz refuses very long strings */
+#define BLAMED ", fillcolor=\"#fbd9d6\", color=\"#c0271d\""
+
+static const char *line(const char *text)
+{
+    return ht_escape_dot(ht_shorten(ht_printable(text, false), LINE_WIDTH));
+}
+
+static void put_branch(FILE *out, const struct ht_branch *branch, size_t parent, size_t *count, size_t limit)
+{
+    size_t own = *branch->label ? ++*count : 0;
+
+    if (own)
+        fprintf(out, "    s%zu [label=\"%s\\n%s\"%s];\n", own, line(branch->label),
+                line(ht_ranks_text(&branch->ranks)), branch->blamed && branch->ending.count ? BLAMED : "");
+    if (parent)
+        fprintf(out, "    s%zu -> s%zu [label=\" %s\"];\n", parent, own, line(branch->site));
+    for (size_t i = 0; i < branch->children.count; i++)
+        if (branch->children.items[i]->order < limit)
+            put_branch(out, branch->children.items[i], own, count, limit);
+    struct ht_branch rest = ht_hidden_children(branch, limit);
+    if (rest.label)
+        put_branch(out, &rest, own, count, limit);
+}
+
+static void put_waits(FILE *out, const struct ht_sketch *sketch)
+{
+    fputs("  subgraph cluster_waits {\n    label=\"Who waits for whom\";\n", out);
+    for (size_t i = 0; i < sketch->count; i++) {
+        const struct ht_box *box = &sketch->boxes[i];
+        fprintf(out, "    w%zu [label=\"%s%s%s\"%s%s];\n", i, line(box->title), *box->detail ? "\\n" : "",
+                line(box->detail), box->meeting ? ", shape=ellipse" : "", box->blamed ? BLAMED : "");
+        for (size_t to = 0; to < sketch->count; to++)
+            if (sketch->arrows[i][to].label)
+                fprintf(out, "    w%zu -> w%zu [label=\" %s\"%s];\n", i, to,
+                        line(sketch->arrows[i][to].label),
+                        sketch->arrows[i][to].needed ? "" : ", style=dashed");
+    }
+    fputs("  }\n", out);
+}
+
+void ht_write_dot(FILE *out, const struct ht_report *report)
+{
+    const struct ht_findings *findings = &report->diagnosis.findings;
+    const struct ht_sketch *sketch = ht_sketch_waits(report);
+    const char *answer = findings->count
+                             ? ht_sprintf("%s: %s", ht_finding_title(report, 0), findings->items[0]->summary)
+                             : "No findings.";
+    size_t count = 0;
+
+    fprintf(out,
+            "digraph hangtrap {\n  graph [fontname=Helvetica, labelloc=t, color=gray, label=\"%s\\n%s\"];\n",
+            line(report->headline), line(answer));
+    fputs("  node [fontname=Helvetica, shape=box, style=\"rounded,filled\", fillcolor=\"#eef1f5\"];\n"
+          "  edge [fontname=Helvetica, fontsize=12];\n",
+          out);
+    if (ht_tree_title(report)) {
+        fprintf(out, "  subgraph cluster_stacks {\n    label=\"%s\";\n", ht_tree_title(report));
+        put_branch(out, report->ranks.root, 0, &count, report->all ? SIZE_MAX : PLACES);
+        fputs("  }\n", out);
+    }
+    if (sketch->count)
+        put_waits(out, sketch);
+    fputs("}\n", out);
+}

@@ -1,0 +1,140 @@
+#include "tools/hangtrap/render/report.h"
+
+#include "tools/hangtrap/symbols/whereabouts.h"
+#include "tools/hangtrap/waits/ranks.h"
+
+#include <string.h>
+
+#define SKIPS_LISTED 8
+
+const struct ht_output ht_outputs[] = {
+    {"text", ht_write_text},
+    {"json", ht_write_json},
+    {"dot", ht_write_dot},
+    {"html", ht_write_html},
+
+};
+const size_t ht_output_count = HT_COUNT(ht_outputs);
+
+const char *ht_job_text(const struct ht_job *job)
+{
+    return ht_sprintf("job %s: %s on %s", job->name, ht_plural((size_t)job->size, "rank"),
+                      ht_plural(job->hosts.count, "node"));
+}
+
+static bool has_live_rank(const struct ht_job *job)
+{
+    for (int rank = 0; rank < job->size; rank++)
+        if (ht_spot_of(job, job->ranks[rank]).live && !ht_has_vanished(job, job->ranks[rank]))
+            return true;
+    return false;
+}
+
+static bool has_vanished_rank(const struct ht_job *job)
+{
+    for (int rank = 0; rank < job->size; rank++)
+        if (job->ranks[rank] && ht_has_vanished(job, job->ranks[rank]))
+            return true;
+    return false;
+}
+
+static const char *what_ended(const struct ht_job *job, const struct ht_episode *last)
+{
+    const struct ht_events *actions = ht_events_of(job, "action");
+    const struct ht_events *signals = ht_events_of(job, "signal");
+
+    if (actions->count && last->stalls.count)
+        return ht_is(actions->items[0]->record, "action", "stop") ? "stopped by hangtrap"
+                                                                  : "aborted by hangtrap";
+    if (last->kind == HT_EPISODE_FAULT || last->kind == HT_EPISODE_DEATH)
+        return NULL;
+    if (signals->count)
+        return ht_sprintf("%s %s", has_live_rank(job) || !last->failed ? "got" : "ended by",
+                          ht_string(signals->items[0]->record, "signal"));
+    if (last->kind == HT_EPISODE_STALL)
+        return NULL;
+    if (has_live_rank(job))
+        return "running at its last heartbeat";
+    return last->failed             ? "ended with an error"
+           : has_vanished_rank(job) ? "gone without an exit record"
+                                    : "ended";
+}
+
+static const char *headline_of(const struct ht_job *job, const struct ht_episodes *episodes)
+{
+    const struct ht_episode *last = episodes->last;
+    const char *ended = what_ended(job, last);
+    struct ht_writer writer;
+    FILE *out = ht_writer_open(&writer);
+
+    fputs(ht_job_text(job), out);
+    if (last->kind == HT_EPISODE_FAULT)
+        fputs(strcmp(last->cause->type, "fault") == 0 ? ", crashed" : ", aborted itself", out);
+    if (last->kind == HT_EPISODE_DEATH)
+        fputs(", lost a rank", out);
+    if (last->stalls.count)
+        fprintf(out, ", stalled for %s", ht_duration(last->seconds));
+    else if (episodes->recovered_count)
+        fprintf(out, ", recovered from %s", ht_plural(episodes->recovered_count, "stall"));
+    if (ended)
+        fprintf(out, ", %s", ended);
+    return ht_writer_close(&writer);
+}
+
+struct ht_report ht_make_report(const struct ht_job *job, const char *round, bool all)
+{
+    struct ht_report report = {.job = job, .diagnosis = ht_diagnose(job), .all = all};
+    const struct ht_findings *findings = &report.diagnosis.findings;
+
+    report.episode = round ? ht_round_episode(job, round) : report.diagnosis.leading->episode;
+    report.headline = headline_of(job, &report.diagnosis.episodes);
+    if (findings->count && !(round && ht_is_recovered(findings->items[0])))
+        report.culprits = findings->items[0]->ranks;
+    report.ranks = ht_rank_tree(job, report.episode, &report.culprits);
+    report.threads = ht_thread_tree(job, report.episode, all);
+    if (report.episode->recovered && report.diagnosis.episodes.last->kind == HT_EPISODE_SIGNAL)
+        report.at_signal = ht_rank_tree(job, report.diagnosis.episodes.last, NULL);
+    return report;
+}
+
+struct ht_strings ht_report_notes(const struct ht_report *report)
+{
+    const struct ht_strings *skipped = &report->job->skipped;
+    struct ht_strings problems = ht_symbol_problems(report->job);
+    struct ht_strings notes = {0};
+    size_t listed = report->all || skipped->count <= SKIPS_LISTED ? skipped->count : SKIPS_LISTED;
+
+    for (size_t i = 0; i < report->diagnosis.notes.count; i++)
+        HT_PUSH(notes, report->diagnosis.notes.items[i]);
+    for (size_t i = 0; i < problems.count; i++)
+        HT_PUSH(notes, problems.items[i]);
+    for (size_t i = 0; i < listed; i++)
+        HT_PUSH(notes, ht_sprintf("Skipped %s.", skipped->items[i]));
+    if (listed < skipped->count)
+        HT_PUSH(notes, ht_sprintf("Skipped %zu more; --all lists them.", skipped->count - listed));
+    return notes;
+}
+
+const char *ht_finding_title(const struct ht_report *report, size_t index)
+{
+    const struct ht_finding *finding = report->diagnosis.findings.items[index];
+    const char *confidence = ht_confidence_name(finding->confidence);
+    if (ht_is_recovered(finding))
+        return ht_sprintf("Recovered (%s)", confidence);
+    if (index == 0 && strcmp(finding->rule->id, "stall") == 0)
+        return "Cause not established";
+    return ht_sprintf("%s (%s)", index == 0 ? "Cause" : "Also", confidence);
+}
+
+const char *ht_tree_title(const struct ht_report *report)
+{
+    const struct ht_episode *episode = report->episode;
+    if (!report->ranks.places.count || (episode->kind == HT_EPISODE_NONE && !episode->failed &&
+                                        !has_live_rank(report->job) && !has_vanished_rank(report->job)))
+        return NULL;
+    if (episode->recovered)
+        return "Where the ranks were during that stall";
+    if (episode->kind == HT_EPISODE_DUMP && episode == report->diagnosis.episodes.last)
+        return "Where the ranks were at the last dump";
+    return "Where the ranks are";
+}

@@ -1,0 +1,50 @@
+/* A job's report, and the formats that it comes in. */
+#ifndef HT_REPORT_H
+#define HT_REPORT_H
+
+#include "tools/hangtrap/rules/diagnose.h"
+#include "tools/hangtrap/symbols/tree.h"
+
+struct ht_report {
+    const struct ht_job *job;
+    struct ht_diagnosis diagnosis;
+    const struct ht_episode *episode; /* the one whose stacks are shown */
+    const char *headline;             /* "job 48113.0: 512 ranks on 64 nodes, stalled for 10m02s" */
+    struct ht_ranks culprits;         /* of the first finding */
+    struct ht_tree ranks, threads;
+    struct ht_tree at_signal; /* empty, unless a signal ended the job and `episode` is an earlier stall */
+    bool all;                 /* leave nothing out for brevity */
+};
+
+#define HT_AT_SIGNAL_TITLE "Where the ranks were when the signal came"
+
+struct ht_output {
+    const char *name;
+    void (*write)(FILE *out, const struct ht_report *report);
+};
+
+void ht_write_text(FILE *out, const struct ht_report *report);
+void ht_write_json(FILE *out, const struct ht_report *report);
+void ht_write_dot(FILE *out, const struct ht_report *report);
+void ht_write_html(FILE *out, const struct ht_report *report);
+
+/* The first is the default. */
+extern const struct ht_output ht_outputs[];
+extern const size_t ht_output_count;
+
+/* With a `round`, the stacks shown are that round's rather than the first finding's. */
+struct ht_report ht_make_report(const struct ht_job *job, const char *round, bool all);
+
+/* Returns the diagnosis's notes, and what was wrong with logs and binaries. Call it after naming frames. */
+struct ht_strings ht_report_notes(const struct ht_report *report);
+
+/* "job 48113.0: 512 ranks on 64 nodes" */
+const char *ht_job_text(const struct ht_job *job);
+
+/* "Cause (likely)", "Also (certain)", "Recovered (likely)" */
+const char *ht_finding_title(const struct ht_report *report, size_t index);
+
+/* "Where the ranks are", or when that was. NULL if there is nothing worth showing. */
+const char *ht_tree_title(const struct ht_report *report);
+
+#endif

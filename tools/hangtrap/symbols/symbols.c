@@ -1,0 +1,156 @@
+#include "tools/hangtrap/symbols/symbols.h"
+
+#include "tools/hangtrap/model/phrase.h"
+#include "tools/hangtrap/symbols/binary.h"
+
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct ht_loaded_module {
+    const char *path;
+    bool user;
+    struct ht_binary binary;
+};
+
+/* Code that is not the user's, wherever it is installed. */
+static const char *const runtime_modules[] = {
+    "ld-*",        "linux-vdso*", "libc[.-]*",  "libm[.-]*",  "libdl[.-]*",   "librt[.-]*",
+    "libpthread*", "libstdc++*",  "libc++*",    "libgcc_s*",  "libgfortran*", "libgomp*",
+    "libomp*",     "libiomp*",    "libasan*",   "libffi*",    "libhangtrap*", "libmpi[._]*",
+    "libmpich*",   "libmpifort*", "libmpicxx*", "libopen-*",  "mca_*",        "libmca_*",
+    "libpmi*",     "libevent*",   "libhwloc*",  "libfabric*", "libpsm*",      "libuc[mpstc][._]*",
+    "libibverbs*", "librdmacm*",  "libmlx*",    "*-rdmav*",   "libcuda.*",    "libcudart.*",
+    "libcublas*",  "libcudnn*",   "libnccl*",   "libnvidia*", "python[0-9]*", "libpython*",
+    "_ctypes.*",   "MPI.*.so",    "libjvm*",
+};
+static const char *const system_paths[] = {"/lib/*",       "/lib64/*",       "/usr/lib/*",
+                                           "/usr/lib64/*", "/usr/include/*", "*/include/c++/*"};
+
+static bool matches_any(const char *text, const char *const *patterns, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (fnmatch(patterns[i], text, 0) == 0)
+            return true;
+    return false;
+}
+
+static bool is_system_path(const char *path)
+{
+    return path && matches_any(path, system_paths, HT_COUNT(system_paths));
+}
+
+struct ht_symbols *ht_symbols_new(const struct ht_job *job)
+{
+    struct ht_symbols *symbols = HT_NEW(struct ht_symbols, 1);
+    for (size_t i = 0; i < job->hosts.count; i++) {
+        const struct ht_events *events = &job->hosts.items[i]->events;
+        if (events->count && (symbols->job_began <= 0 || events->items[0]->wall < symbols->job_began))
+            symbols->job_began = events->items[0]->wall;
+    }
+    return symbols;
+}
+
+void ht_symbols_close(struct ht_symbols *symbols)
+{
+    for (size_t i = 0; i < symbols->modules.count; i++)
+        ht_binary_close(&symbols->modules.items[i]->binary);
+}
+
+bool ht_next_address(const char **list, struct ht_address *address)
+{
+    const char *at = *list + strspn(*list, " ");
+    char *end;
+
+    if (!*at)
+        return false;
+    *address = (struct ht_address){0};
+    for (; *at == '=' || *at == '~'; at++)
+        *(*at == '=' ? &address->exact : &address->inferred) = true;
+    address->offset = strtoull(at, &end, 16);
+    if (*end == '+') {
+        address->module = address->offset;
+        address->offset = strtoull(end + 1, NULL, 16);
+    }
+    *list = at + strcspn(at, " ");
+    return true;
+}
+
+/* Returns NULL if the log lacks the module's definition. */
+static struct ht_loaded_module *module_of(const struct ht_job *job, uint64_t id)
+{
+    const struct ht_value *record = ht_definition(job, "module", id);
+    const char *path = ht_string(record, "path");
+    const char *build_id = ht_string(record, "build_id");
+    if (!*path)
+        return NULL;
+
+    void **place = ht_map_at(&job->symbols->by_file, (uintptr_t)path, (uintptr_t)build_id);
+    if (!*place) {
+        struct ht_loaded_module *module = HT_NEW(struct ht_loaded_module, 1);
+        module->path = path;
+        module->user = !is_system_path(path) &&
+                       !matches_any(ht_base_name(path), runtime_modules, HT_COUNT(runtime_modules));
+        ht_binary_open(&module->binary, path, build_id, job->sysroot, job->symbols->job_began);
+        HT_PUSH(job->symbols->modules, module);
+        *place = module;
+    }
+    return *place;
+}
+
+const struct ht_trace *ht_symbolize(const struct ht_job *job, const struct ht_address *address)
+{
+    uint64_t instruction = address->offset - !address->exact;
+    void **place = ht_map_at(&job->symbols->by_address, address->module, instruction);
+    if (*place)
+        return *place;
+
+    struct ht_trace *frames = HT_NEW(struct ht_trace, 1);
+    struct ht_loaded_module *module = address->module ? module_of(job, address->module) : NULL;
+    struct ht_frame base = {.module = module ? module->path : NULL, .offset = address->offset};
+    if (module)
+        ht_binary_describe(&module->binary, instruction, base, frames);
+    else
+        HT_PUSH(*frames, base);
+    for (struct ht_frame *frame = frames->items; frame < frames->items + frames->count; frame++)
+        frame->user = module && module->user && !is_system_path(frame->file) &&
+                      !(frame->function && strcmp(frame->function, "_start") == 0);
+    job->symbols->undefined |= address->module && !module;
+    *place = frames;
+    return frames;
+}
+
+struct ht_strings ht_symbol_problems(const struct ht_job *job)
+{
+    static const char *const reasons[] = {
+        [HT_BINARY_MISSING] = "not found here",
+        [HT_BINARY_CHANGED] = "the build ID differs from the one that ran",
+        [HT_BINARY_UNPROVEN] = "changed since the job began, with no build ID to check",
+    };
+    struct ht_strings problems = {0};
+    struct ht_strings no_lines = {0};
+
+    for (size_t state = HT_BINARY_FOUND; state < HT_COUNT(reasons); state++) {
+        struct ht_strings names = {0};
+        for (size_t i = 0; i < job->symbols->modules.count; i++) {
+            const struct ht_loaded_module *module = job->symbols->modules.items[i];
+            const char *name = ht_base_name(module->path);
+            if (module->binary.state != state || strstr(name, "vdso") || ht_starts_with(name, "libhangtrap"))
+                continue;
+            if (state != HT_BINARY_FOUND)
+                HT_PUSH(names, name);
+            else if (module->user && !module->binary.units.count)
+                HT_PUSH(no_lines, name);
+        }
+        if (names.count)
+            HT_PUSH(problems, ht_sprintf("No names for %s: %s. Give --sysroot a copy of what ran.",
+                                         ht_join(&names, 3), reasons[state]));
+    }
+    if (no_lines.count)
+        HT_PUSH(problems, ht_sprintf("No source lines for %s: compile with -g.", ht_join(&no_lines, 3)));
+    if (job->symbols->undefined)
+        HT_PUSH(
+            problems,
+            "Some frames are missing or nameless, because the records that define them are not in the logs.");
+    return problems;
+}

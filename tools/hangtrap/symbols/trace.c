@@ -1,0 +1,249 @@
+#include "tools/hangtrap/symbols/trace.h"
+
+#include "common/calls.h"
+#include "tools/hangtrap/model/phrase.h"
+#include "tools/hangtrap/symbols/symbols.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define MAX_CALLS 8
+#define MAX_ADDRESSES 256 /* more than the shim writes */
+#define UNKNOWN_PLACE "an unknown place"
+
+/* All that a trace depends on. It has no padding, so that it can be interned. */
+struct recipe {
+    const char *frames;
+    size_t call_count;
+    size_t cut; /* nonzero if the stack ends at the wrapper, or is missing */
+    struct {
+        const char *name, *at;
+    } calls[MAX_CALLS];
+};
+
+/* A trace under construction, outermost first. */
+struct builder {
+    struct ht_trace trace;
+    size_t next_call;
+    bool inside; /* a watched call */
+};
+
+static bool is_own(const struct ht_frame *frame)
+{
+    return frame->module && ht_starts_with(ht_base_name(frame->module), "libhangtrap");
+}
+
+static const char *without_profiling_prefix(const char *name)
+{
+    return ht_starts_with(name, "PMPI_") ? name + 1 : name;
+}
+
+static bool is_same_call(const char *a, const char *b)
+{
+    return a && b && strcmp(without_profiling_prefix(a), without_profiling_prefix(b)) == 0;
+}
+
+static const char *watched_name(const char *function)
+{
+    for (unsigned id = HT_CALL_NONE + 1; function && id < HT_CALL_COUNT; id++)
+        if (is_same_call(function, ht_call_info(id)->name))
+            return ht_intern_string(ht_call_info(id)->name);
+    return NULL;
+}
+
+static struct ht_frame *just_entered(struct builder *builder, const char *name)
+{
+    struct ht_frame *last = builder->trace.count ? &builder->trace.items[builder->trace.count - 1] : NULL;
+    return last && last->watched && is_same_call(last->function, name) ? last : NULL;
+}
+
+static void enter_call(struct builder *builder, const char *name)
+{
+    if (name && *name && !just_entered(builder, name))
+        HT_PUSH(builder->trace, (struct ht_frame){.function = name, .watched = true});
+    builder->inside = true;
+}
+
+/* A wrapper and the real function become one frame. Other frames of ours, such as a thread's start, vanish.
+ */
+static void add_frame(struct builder *builder, struct ht_frame frame, bool inferred)
+{
+    const char *name = frame.inlined || (inferred && !builder->inside) ? NULL : watched_name(frame.function);
+    if (name && !inferred)
+        enter_call(builder, name);
+    if (is_own(&frame))
+        return;
+
+    struct ht_frame *call = just_entered(builder, frame.function);
+    frame.inferred = inferred && !call;
+    frame.user = frame.user && !builder->inside;
+    if (call) {
+        frame.function = call->function;
+        frame.watched = true;
+        *call = frame;
+    } else {
+        HT_PUSH(builder->trace, frame);
+    }
+}
+
+static void add_address(const struct ht_job *job, struct builder *builder, const struct ht_address *address)
+{
+    const struct ht_trace *frames = ht_symbolize(job, address);
+    for (size_t i = frames->count; i > 0; i--)
+        add_frame(builder, frames->items[i - 1], address->inferred);
+}
+
+/* A call's `at` marks its wrapper in the stack, even where no binary is at hand to name it. */
+static void enter_calls_from(struct builder *builder, const struct recipe *recipe,
+                             const struct ht_address *caller)
+{
+    for (size_t i = builder->next_call; i < recipe->call_count; i++) {
+        const char *text = recipe->calls[i].at;
+        struct ht_address at;
+        if (ht_next_address(&text, &at) && at.module == caller->module && at.offset == caller->offset) {
+            while (builder->next_call <= i)
+                enter_call(builder, recipe->calls[builder->next_call++].name);
+            return;
+        }
+    }
+}
+
+static struct ht_trace *build(const struct ht_job *job, const struct recipe *recipe)
+{
+    HT_LIST(struct ht_address) addresses = {0};
+    struct builder builder = {0};
+    const char *list = *recipe->frames || !recipe->call_count ? recipe->frames : recipe->calls[0].at;
+
+    for (struct ht_address address; addresses.count < MAX_ADDRESSES && ht_next_address(&list, &address);)
+        HT_PUSH(addresses, address);
+    for (size_t i = addresses.count; i > 0; i--) {
+        add_address(job, &builder, &addresses.items[i - 1]);
+        enter_calls_from(&builder, recipe, &addresses.items[i - 1]);
+    }
+    while (recipe->cut && builder.next_call < recipe->call_count)
+        enter_call(&builder, recipe->calls[builder.next_call++].name);
+
+    struct ht_trace *trace = HT_NEW(struct ht_trace, 1);
+    trace->count = trace->capacity = builder.trace.count;
+    trace->items = HT_NEW(struct ht_frame, trace->count);
+    for (size_t i = 0; i < trace->count; i++)
+        trace->items[i] = builder.trace.items[trace->count - 1 - i];
+    return trace;
+}
+
+const struct ht_trace *ht_trace_of(const struct ht_job *job, const struct ht_value *record)
+{
+    const struct ht_value *calls = ht_get(record, "calls");
+    struct recipe recipe = {.frames =
+                                ht_string(ht_definition(job, "stack", ht_hex(record, "stack")), "frames")};
+
+    job->symbols->undefined |=
+        !*recipe.frames && ht_get(record, "stack") && !ht_definition(job, "stack", ht_hex(record, "stack"));
+    recipe.cut = !*recipe.frames || ht_is(record, "how", "frame");
+    for (; recipe.call_count < ht_length(calls) && recipe.call_count < MAX_CALLS; recipe.call_count++) {
+        recipe.calls[recipe.call_count].name = ht_string(ht_at(calls, recipe.call_count), "name");
+        recipe.calls[recipe.call_count].at = ht_string(ht_at(calls, recipe.call_count), "at");
+    }
+    void **place = ht_map_at(&job->symbols->traces, (uintptr_t)ht_intern(&recipe, sizeof recipe), 0);
+    if (!*place)
+        *place = build(job, &recipe);
+    return *place;
+}
+
+const struct ht_frame *ht_user_frame(const struct ht_trace *trace)
+{
+    const struct ht_frame *without_source = NULL;
+    for (const struct ht_frame *frame = trace->items; frame < trace->items + trace->count; frame++) {
+        if (frame->user && frame->file)
+            return frame;
+        if (frame->user && !without_source)
+            without_source = frame;
+    }
+    return without_source;
+}
+
+const struct ht_frame *ht_frame_of(const struct ht_job *job, const struct ht_value *record, const char *key)
+{
+    const char *text = ht_string(record, key);
+    struct ht_address address;
+    if (!ht_next_address(&text, &address))
+        return NULL;
+    const struct ht_trace *frames = ht_symbolize(job, &address);
+    const struct ht_frame *user = ht_user_frame(frames);
+    return user ? user : &frames->items[0];
+}
+
+const struct ht_frame *ht_place_of(const struct ht_job *job, const struct ht_value *record)
+{
+    const struct ht_value *call = ht_get(record, "at") ? record : ht_at(ht_get(record, "calls"), 0);
+    const struct ht_frame *caller = ht_frame_of(job, call, "at");
+    if (caller && caller->user && caller->file)
+        return caller;
+    const struct ht_trace *trace = ht_trace_of(job, record);
+    const struct ht_frame *user = ht_user_frame(trace);
+    if (user || caller)
+        return user ? user : caller;
+    return trace->count && !call ? trace->items : NULL;
+}
+
+const char *ht_where(const struct ht_job *job, const struct ht_value *record)
+{
+    return ht_frame_text(ht_place_of(job, record));
+}
+
+bool ht_trace_has_function(const struct ht_trace *trace, const char *prefix)
+{
+    for (size_t i = 0; i < trace->count; i++)
+        if (trace->items[i].function && ht_starts_with(trace->items[i].function, prefix))
+            return true;
+    return false;
+}
+
+bool ht_trace_has_module(const struct ht_trace *trace, const char *prefix)
+{
+    for (size_t i = 0; i < trace->count; i++)
+        if (trace->items[i].module && ht_starts_with(ht_base_name(trace->items[i].module), prefix))
+            return true;
+    return false;
+}
+
+/* Drops a C++ function's parameters, which can fill a screen and rarely tell anything. */
+static const char *without_parameters(const char *function)
+{
+    const char *close = strrchr(function, ')');
+    int depth = 0;
+    if (!close || strpbrk(close, ":>}"))
+        return function;
+    for (const char *at = close; at > function; at--) {
+        depth += (*at == ')') - (*at == '(');
+        if (depth == 0)
+            return ht_intern(function, (size_t)(at - function));
+    }
+    return function;
+}
+
+const char *ht_frame_name(const struct ht_frame *frame)
+{
+    if (!frame)
+        return UNKNOWN_PLACE;
+    if (frame->function)
+        return without_parameters(frame->function);
+    return ht_sprintf("%s%s0x%" PRIx64, frame->module ? ht_base_name(frame->module) : "",
+                      frame->module ? "+" : "", frame->offset);
+}
+
+const char *ht_frame_line(const struct ht_frame *frame)
+{
+    return frame && frame->file ? ht_sprintf("%s:%d", ht_base_name(frame->file), frame->line)
+                                : ht_frame_name(frame);
+}
+
+const char *ht_frame_text(const struct ht_frame *frame)
+{
+    const char *text = ht_frame_name(frame);
+    if (frame && frame->file)
+        text = ht_sprintf("%s at %s", text, ht_frame_line(frame));
+    else if (frame && frame->function && frame->module)
+        text = ht_sprintf("%s in %s", text, ht_base_name(frame->module));
+    return frame && frame->inferred ? ht_sprintf("%s (inferred)", text) : text;
+}

@@ -1,0 +1,58 @@
+/* Stacks with names. Each distinct address is looked up once, when first needed. Main thread only. */
+#ifndef HT_TRACE_H
+#define HT_TRACE_H
+
+#include "tools/hangtrap/model/model.h"
+
+/* Strings are interned, and NULL where unknown. */
+struct ht_frame {
+    const char *function, *file;
+    const char *module; /* its path */
+    uint64_t offset;    /* in the module, or else the address */
+    int line;
+    bool inlined;
+    bool inferred; /* found by scanning the stack, so perhaps stale */
+    bool watched;  /* stands for a watched call, in place of hangtrap's own frames */
+    bool user;     /* not in libc, MPI, UCX, CUDA, verbs or a language's runtime */
+};
+
+/* Innermost first. */
+struct ht_trace {
+    struct ht_frame *items;
+    size_t count, capacity;
+};
+
+/* Returns the stack of any record with a `stack` key: a thread, a fault, a failure. One with no stack gives
+ * what its `calls` tell. Never NULL; equal stacks give one pointer. */
+const struct ht_trace *ht_trace_of(const struct ht_job *job, const struct ht_value *record);
+
+/* Returns the innermost frame of the user's own code, or NULL. */
+const struct ht_frame *ht_user_frame(const struct ht_trace *trace);
+
+/* Returns the frame that a key such as a call's `at` names, or NULL. */
+const struct ht_frame *ht_frame_of(const struct ht_job *job, const struct ht_value *record, const char *key);
+
+/* Returns a sentence for each reason why frames looked up so far have no names. */
+struct ht_strings ht_symbol_problems(const struct ht_job *job);
+
+/* Says whether any frame's function, or the file name of its module, starts with `prefix`. */
+bool ht_trace_has_function(const struct ht_trace *trace, const char *prefix);
+bool ht_trace_has_module(const struct ht_trace *trace, const char *prefix);
+
+/* "step", else "app+0x11a9". These three give "an unknown place" for NULL. */
+const char *ht_frame_name(const struct ht_frame *frame);
+
+/* "solver.c:204", else as ht_frame_name. */
+const char *ht_frame_line(const struct ht_frame *frame);
+
+/* "step at solver.c:204", else "step in app", else "app+0x11a9". */
+const char *ht_frame_text(const struct ht_frame *frame);
+
+/* Returns the user's innermost frame of a thread, fault or failure, or the caller of a call. Where there is
+ * neither, as under an interpreter, the innermost frame; or NULL. */
+const struct ht_frame *ht_place_of(const struct ht_job *job, const struct ht_value *record);
+
+/* Returns ht_frame_text of that. */
+const char *ht_where(const struct ht_job *job, const struct ht_value *record);
+
+#endif

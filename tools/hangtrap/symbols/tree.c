@@ -1,0 +1,344 @@
+#include "tools/hangtrap/symbols/tree.h"
+
+#include "tools/hangtrap/base/escape.h"
+#include "tools/hangtrap/symbols/trace.h"
+#include "tools/hangtrap/symbols/whereabouts.h"
+
+#include <string.h>
+
+#define NAME_WIDTH 60
+#define LABEL_WIDTH 72
+#define MAX_STEPS 200
+#define CULPRIT_PLACES 6
+
+/* One call of the tree before runs are folded. */
+struct step {
+    const char *site, *name;
+    const char *line; /* where in the function the ranks that end here are; "" if they differ */
+    bool user, stackless;
+    size_t depth;
+    struct ht_ranks ending;
+    HT_LIST(struct step *) children;
+};
+
+struct grower {
+    const struct ht_job *job;
+    struct step root;
+    struct ht_map children, paths;
+};
+
+static struct step *child_of(struct grower *grower, struct step *parent, const char *site, const char *name)
+{
+    const char *key[] = {ht_intern_string(site), ht_intern_string(name)};
+    if (parent->depth >= MAX_STEPS)
+        return parent;
+    struct step **child = (struct step **)ht_map_at(&grower->children, (uintptr_t)parent,
+                                                    (uintptr_t)ht_intern(key, sizeof key));
+    if (!*child) {
+        *child = HT_NEW(struct step, 1);
+        **child = (struct step){.site = key[0], .name = key[1], .depth = parent->depth + 1};
+        HT_PUSH(parent->children, *child);
+    }
+    return *child;
+}
+
+/* An offset in a label would split ranks by where they were sampled, so it goes into the next step's site. */
+static const char *name_of(const struct ht_frame *frame)
+{
+    const char *name = frame->function || !frame->module ? ht_frame_name(frame)
+                                                         : ht_sprintf("[%s]", ht_base_name(frame->module));
+    name = ht_shorten(ht_printable(name, false), NAME_WIDTH);
+    return frame->inferred ? ht_sprintf("~%s", name) : name;
+}
+
+static const char *site_in(const struct ht_frame *caller)
+{
+    return caller && caller->user && (caller->file || !caller->function) ? ht_frame_line(caller) : "";
+}
+
+static struct step *add_user_frame(struct grower *grower, struct step *step, const struct ht_frame *caller,
+                                   const struct ht_frame *frame)
+{
+    if (caller && !caller->function && !frame->function && caller->module == frame->module)
+        return step;
+    step = child_of(grower, step, site_in(caller), name_of(frame));
+    step->user = true;
+    return step;
+}
+
+static struct step *add_calls(struct grower *grower, struct step *step, const char *site,
+                              const struct ht_thread *thread)
+{
+    const char *outer = ht_string(thread->call, "name");
+    const char *inner = ht_string(ht_last(ht_get(thread->record, "calls")), "name");
+    if (inner == outer && ht_get(thread->record, "inner_poll"))
+        inner = ht_string(thread->record, "inner_poll");
+    step = child_of(grower, step, site, thread->polling ? ht_sprintf("%s (polling)", outer) : outer);
+    if (inner != outer)
+        step = child_of(grower, step, "", ht_sprintf(HT_ELLIPSIS " > %s", inner));
+    return thread->queued ? child_of(grower, step, "", "(queued)") : step;
+}
+
+/* With none of the user's code to go by, name the thread by the libraries that it is in. */
+static struct step *add_library_thread(struct grower *grower, const struct ht_trace *trace)
+{
+    const struct ht_frame *outer = NULL;
+    for (size_t i = 0; i < trace->count; i++) {
+        const struct ht_frame *frame = &trace->items[i];
+        if (frame->module && !ht_starts_with(ht_base_name(frame->module), "libc.") && !frame->inferred &&
+            !(frame->function && strcmp(frame->function, "_start") == 0))
+            outer = frame;
+    }
+    if (!trace->count)
+        return child_of(grower, &grower->root, "", "(no stack)");
+    if (!outer || outer == trace->items)
+        return child_of(grower, &grower->root, "", name_of(trace->items));
+    return child_of(grower, child_of(grower, &grower->root, "", name_of(outer)), "",
+                    ht_sprintf(HT_ELLIPSIS " > %s", name_of(trace->items)));
+}
+
+static bool is_same_function(const struct ht_frame *a, const struct ht_frame *b)
+{
+    return a && b && a->function && a->function == b->function && a->module == b->module;
+}
+
+static struct step *add_path(struct grower *grower, const struct ht_thread *thread,
+                             const struct ht_trace *trace)
+{
+    const struct ht_frame *place = ht_place_of(grower->job, thread->record);
+    const struct ht_frame *caller = NULL;
+    struct step *step = &grower->root;
+
+    for (size_t i = trace->count; i > 0; i--) {
+        const struct ht_frame *frame = &trace->items[i - 1];
+        if (!frame->user)
+            continue;
+        step = add_user_frame(grower, step, caller, frame);
+        caller = frame;
+        /* A polling thread may have been sampled anywhere in its loop. */
+        if (thread->polling && is_same_function(frame, place)) {
+            caller = place;
+            break;
+        }
+    }
+    if (thread->call)
+        return add_calls(grower, step, site_in(caller), thread);
+    if (!caller)
+        return add_library_thread(grower, trace);
+    if (caller != trace->items)
+        return child_of(grower, step, site_in(caller), name_of(caller - 1));
+    const char *line = ht_intern_string(caller->file ? ht_frame_line(caller) : "");
+    step->line = !step->line || step->line == line ? line : "";
+    return step;
+}
+
+static void add_thread(struct grower *grower, const struct ht_thread *thread, int rank)
+{
+    const struct ht_trace *trace = ht_trace_of(grower->job, thread->record);
+    const uintptr_t key[] = {(uintptr_t)ht_string(thread->record, "inner_poll"), thread->polling,
+                             thread->queued};
+    struct step **end =
+        (struct step **)ht_map_at(&grower->paths, (uintptr_t)trace, (uintptr_t)ht_intern(key, sizeof key));
+    if (!*end)
+        *end = add_path(grower, thread, trace);
+    ht_ranks_add(&(*end)->ending, rank);
+}
+
+static const char *label_of(struct ht_strings *names)
+{
+    size_t width = 0;
+    size_t first = names->count - 1;
+    while (first > 1 && (width += ht_width(names->items[first]) + 3) + ht_width(names->items[first - 1]) +
+                                ht_width(names->items[0]) <
+                            LABEL_WIDTH)
+        first--;
+
+    const char *label = first > 1 ? ht_sprintf("%s > " HT_ELLIPSIS, names->items[0]) : names->items[0];
+    for (size_t i = first ? first : 1; i < names->count; i++)
+        label = ht_sprintf("%s > %s", label, names->items[i]);
+    return label;
+}
+
+static int most_ranks_first(const void *a, const void *b)
+{
+    const struct ht_branch *first = *(struct ht_branch *const *)a;
+    const struct ht_branch *second = *(struct ht_branch *const *)b;
+    if (first->stackless != second->stackless)
+        return first->stackless - second->stackless;
+    return ht_ranks_compare(&first->ranks, &second->ranks);
+}
+
+static void add_all(struct ht_ranks *to, const struct ht_ranks *from)
+{
+    for (size_t i = 0; i < from->count; i++)
+        HT_PUSH(*to, from->items[i]);
+}
+
+/* The call that leaves the user's code starts a branch of its own, so that its source line shows. */
+static bool continues(const struct step *step)
+{
+    return step->depth && step->children.count == 1 && !step->ending.count &&
+           (step->children.items[0]->user || !*step->children.items[0]->site);
+}
+
+/* Ranks that end on a line of a function are siblings of those that went on from its other lines. */
+static void set_line_apart(struct step *step)
+{
+    if (!step->children.count || !step->line || !*step->line)
+        return;
+    struct step *here = HT_NEW(struct step, 1);
+    *here = (struct step){
+        .site = step->line, .name = "(on this line)", .depth = step->depth + 1, .ending = step->ending};
+    HT_PUSH(step->children, here);
+    step->ending = (struct ht_ranks){0};
+    step->line = NULL;
+}
+
+static struct ht_branch *fold(struct ht_tree *tree, struct step *step, struct ht_branch *parent)
+{
+    struct ht_branch *branch = HT_NEW(struct ht_branch, 1);
+    struct ht_strings names = {0};
+
+    *branch = (struct ht_branch){
+        .site = step->site, .stackless = step->stackless, .parent = parent, .order = SIZE_MAX};
+    for (; continues(step); step = step->children.items[0])
+        HT_PUSH(names, step->name);
+    set_line_apart(step);
+    HT_PUSH(names, step->line && *step->line ? ht_sprintf("%s at %s", step->name, step->line) : step->name);
+    branch->label = label_of(&names);
+    branch->ending = step->ending;
+    if (step->ending.count)
+        HT_PUSH(tree->places, branch);
+    add_all(&branch->ranks, &step->ending);
+    for (size_t i = 0; i < step->children.count; i++) {
+        struct ht_branch *child = fold(tree, step->children.items[i], branch);
+        HT_PUSH(branch->children, child);
+        add_all(&branch->ranks, &child->ranks);
+    }
+    ht_ranks_settle(&branch->ranks);
+    HT_SORT(branch->children, most_ranks_first);
+    return branch;
+}
+
+static int fullest_first(const void *a, const void *b)
+{
+    return ht_ranks_compare(&(*(struct ht_branch *const *)a)->ending,
+                            &(*(struct ht_branch *const *)b)->ending);
+}
+
+static void take_place(struct ht_branches *ordered, struct ht_branch *place, bool *taken)
+{
+    if (*taken)
+        return;
+    *taken = true;
+    for (struct ht_branch *branch = place; branch && branch->order == SIZE_MAX; branch = branch->parent)
+        branch->order = ordered->count;
+    HT_PUSH(*ordered, place);
+}
+
+/* Culprits come first. After them the fullest and the rarest take turns: the odd one out often is the clue.
+ */
+static void order_places(struct ht_tree *tree)
+{
+    struct ht_branches *places = &tree->places;
+    struct ht_branches ordered = {0};
+    bool *taken = HT_NEW(bool, places->count);
+
+    HT_SORT(*places, fullest_first);
+    for (size_t i = 0; i < places->count && ordered.count < CULPRIT_PLACES; i++)
+        if (places->items[i]->blamed)
+            take_place(&ordered, places->items[i], &taken[i]);
+    for (size_t i = 0, last = places->count - 1; i < places->count; i++, last--) {
+        take_place(&ordered, places->items[i], &taken[i]);
+        take_place(&ordered, places->items[last], &taken[last]);
+    }
+    *places = ordered;
+}
+
+static struct ht_tree harvest(struct grower *grower)
+{
+    struct ht_tree tree = {0};
+    grower->root.site = grower->root.name = "";
+    tree.root = fold(&tree, &grower->root, NULL);
+    return tree;
+}
+
+struct ht_tree ht_rank_tree(const struct ht_job *job, const struct ht_episode *episode,
+                            const struct ht_ranks *culprits)
+{
+    struct grower grower = {.job = job};
+
+    for (int rank = 0; rank < job->size; rank++) {
+        const struct ht_view *view = &episode->ranks[rank];
+        if (view->thread) {
+            add_thread(&grower, view->thread, rank);
+            continue;
+        }
+        /* Heartbeats and exits are from the end of the job, and say nothing about a stall long over. */
+        struct ht_spot spot =
+            episode->recovered ? (struct ht_spot){"", "no stack", 0, false} : ht_spot_of(job, view->process);
+        char text[320];
+        struct step *step = child_of(&grower, &grower.root, spot.site,
+                                     HT_FORMAT(text, "(%s%s)", spot.live ? "last seen: " : "", spot.text));
+        step->stackless = true;
+        ht_ranks_add(&step->ending, rank);
+    }
+
+    struct ht_tree tree = harvest(&grower);
+    tree.of_rank = HT_NEW(struct ht_branch *, (size_t)job->size);
+    for (size_t p = 0; p < tree.places.count; p++)
+        for (size_t i = 0; i < tree.places.items[p]->ending.count; i++)
+            tree.of_rank[tree.places.items[p]->ending.items[i]] = tree.places.items[p];
+    for (size_t i = 0; culprits && i < culprits->count; i++)
+        if (culprits->items[i] >= 0 && culprits->items[i] < job->size)
+            for (struct ht_branch *branch = tree.of_rank[culprits->items[i]]; branch; branch = branch->parent)
+                branch->blamed = true;
+    order_places(&tree);
+    return tree;
+}
+
+struct ht_tree ht_thread_tree(const struct ht_job *job, const struct ht_episode *episode, bool all)
+{
+    struct grower grower = {.job = job};
+
+    for (size_t s = 0; s < episode->snapshots.count; s++) {
+        const struct ht_snapshot *snapshot = episode->snapshots.items[s];
+        int rank = snapshot->event->process->rank;
+        for (size_t i = 0; i < snapshot->threads.count; i++) {
+            const struct ht_thread *thread = &snapshot->threads.items[i];
+            if (thread != episode->ranks[rank].thread &&
+                (all || thread->call || ht_user_frame(ht_trace_of(job, thread->record))))
+                add_thread(&grower, thread, rank);
+        }
+    }
+    struct ht_tree tree = harvest(&grower);
+    order_places(&tree);
+    return tree;
+}
+
+struct ht_branch ht_hidden_children(const struct ht_branch *branch, size_t limit)
+{
+    struct ht_branch rest = {.site = ""};
+    size_t count = 0;
+
+    for (size_t i = 0; i < branch->children.count; i++) {
+        if (branch->children.items[i]->order >= limit) {
+            add_all(&rest.ranks, &branch->children.items[i]->ranks);
+            rest.blamed |= branch->children.items[i]->blamed;
+            count++;
+        }
+    }
+    ht_ranks_settle(&rest.ranks);
+    rest.ending = rest.ranks;
+    if (count)
+        rest.label = ht_sprintf("(%zu more %s)", count, count == 1 ? "branch" : "branches");
+    return rest;
+}
+
+const char *ht_branch_text(const struct ht_branch *branch)
+{
+    if (!*branch->site && branch->parent && branch->parent->parent &&
+        ht_starts_with(branch->label, HT_ELLIPSIS))
+        return ht_sprintf("%s > %s", ht_branch_text(branch->parent), branch->label);
+    return *branch->site ? ht_sprintf("%s  %s", branch->site, branch->label) : branch->label;
+}
