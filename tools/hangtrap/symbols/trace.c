@@ -1,9 +1,9 @@
 #include "tools/hangtrap/symbols/trace.h"
 
-#include "common/calls.h"
 #include "tools/hangtrap/model/phrase.h"
 #include "tools/hangtrap/symbols/symbols.h"
 
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -13,7 +13,7 @@
 
 /* All that a trace depends on. It has no padding, so that it can be interned. */
 struct recipe {
-    const char *frames;
+    const char *frames, *inner_poll;
     size_t call_count;
     size_t cut; /* nonzero if the stack ends at the wrapper, or is missing */
     struct {
@@ -23,6 +23,7 @@ struct recipe {
 
 /* A trace under construction, outermost first. */
 struct builder {
+    const struct recipe *recipe;
     struct ht_trace trace;
     size_t next_call;
     bool inside; /* a watched call */
@@ -43,12 +44,26 @@ static bool is_same_call(const char *a, const char *b)
     return a && b && strcmp(without_profiling_prefix(a), without_profiling_prefix(b)) == 0;
 }
 
-static const char *watched_name(const char *function)
+/* The library also wraps functions such as exit and dlsym, which it does not watch. */
+static bool is_wrapper(const struct ht_frame *frame)
 {
-    for (unsigned id = HT_CALL_NONE + 1; function && id < HT_CALL_COUNT; id++)
-        if (is_same_call(function, ht_call_info(id)->name))
-            return ht_intern_string(ht_call_info(id)->name);
-    return NULL;
+    static const char *const apis[] = {"MPI_*",      "PMPI_*", "cu[A-Z]*", "cuda[A-Z]*",
+                                       "nccl[A-Z]*", "ibv_*",  "ucp_*"};
+    for (size_t i = 0; is_own(frame) && i < HT_COUNT(apis); i++)
+        if (fnmatch(apis[i], frame->function, 0) == 0)
+            return true;
+    return false;
+}
+
+/* Returns the watched call that a frame is the wrapper or the real function of, or NULL. */
+static const char *watched_name(const struct recipe *recipe, const struct ht_frame *frame)
+{
+    if (!frame->function || frame->inlined)
+        return NULL;
+    bool watched = is_wrapper(frame) || is_same_call(frame->function, recipe->inner_poll);
+    for (size_t i = 0; i < recipe->call_count; i++)
+        watched |= is_same_call(frame->function, recipe->calls[i].name);
+    return watched ? ht_intern_string(without_profiling_prefix(frame->function)) : NULL;
 }
 
 static struct ht_frame *just_entered(struct builder *builder, const char *name)
@@ -68,7 +83,7 @@ static void enter_call(struct builder *builder, const char *name)
  */
 static void add_frame(struct builder *builder, struct ht_frame frame, bool inferred)
 {
-    const char *name = frame.inlined || (inferred && !builder->inside) ? NULL : watched_name(frame.function);
+    const char *name = watched_name(builder->recipe, &frame);
     if (name && !inferred)
         enter_call(builder, name);
     if (is_own(&frame))
@@ -94,9 +109,9 @@ static void add_address(const struct ht_job *job, struct builder *builder, const
 }
 
 /* A call's `at` marks its wrapper in the stack, even where no binary is at hand to name it. */
-static void enter_calls_from(struct builder *builder, const struct recipe *recipe,
-                             const struct ht_address *caller)
+static void enter_calls_from(struct builder *builder, const struct ht_address *caller)
 {
+    const struct recipe *recipe = builder->recipe;
     for (size_t i = builder->next_call; i < recipe->call_count; i++) {
         const char *text = recipe->calls[i].at;
         struct ht_address at;
@@ -111,14 +126,14 @@ static void enter_calls_from(struct builder *builder, const struct recipe *recip
 static struct ht_trace *build(const struct ht_job *job, const struct recipe *recipe)
 {
     HT_LIST(struct ht_address) addresses = {0};
-    struct builder builder = {0};
+    struct builder builder = {.recipe = recipe};
     const char *list = *recipe->frames || !recipe->call_count ? recipe->frames : recipe->calls[0].at;
 
     for (struct ht_address address; addresses.count < MAX_ADDRESSES && ht_next_address(&list, &address);)
         HT_PUSH(addresses, address);
     for (size_t i = addresses.count; i > 0; i--) {
         add_address(job, &builder, &addresses.items[i - 1]);
-        enter_calls_from(&builder, recipe, &addresses.items[i - 1]);
+        enter_calls_from(&builder, &addresses.items[i - 1]);
     }
     while (recipe->cut && builder.next_call < recipe->call_count)
         enter_call(&builder, recipe->calls[builder.next_call++].name);
@@ -135,7 +150,8 @@ const struct ht_trace *ht_trace_of(const struct ht_job *job, const struct ht_val
 {
     const struct ht_value *calls = ht_get(record, "calls");
     struct recipe recipe = {.frames =
-                                ht_string(ht_definition(job, "stack", ht_hex(record, "stack")), "frames")};
+                                ht_string(ht_definition(job, "stack", ht_hex(record, "stack")), "frames"),
+                            .inner_poll = ht_string(record, "inner_poll")};
 
     job->symbols->undefined |=
         !*recipe.frames && ht_get(record, "stack") && !ht_definition(job, "stack", ht_hex(record, "stack"));
