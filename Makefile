@@ -37,16 +37,12 @@ endif
 # CI sets WERROR=-Werror. It is not the default, so that a new compiler's new warning stops nobody's build.
 WARNINGS   = -Wall -Wextra -Wstrict-prototypes -Wmissing-prototypes -Wshadow $(WERROR)
 BASE_FLAGS = -std=gnu11 -D_GNU_SOURCE -DHT_VERSION='"$(VERSION)"' -I. $(WARNINGS)
-SHIM_FLAGS = -fPIC -fvisibility=hidden -ftls-model=initial-exec -fasynchronous-unwind-tables -fno-plt -fdata-sections
+SHIM_FLAGS = -fPIC -fvisibility=hidden -ftls-model=initial-exec -fasynchronous-unwind-tables -fno-plt
 TOOL_LIBS  = -ldw -lelf -ljansson -lz -lstdc++ -pthread -ldl
 
 ARCH       := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 COMMON_SRC := $(wildcard common/*.c)
-# What runs in every process is linked side by side, and so takes fewer page faults.
-EARLY_SRC  := $(addprefix shim/,lifecycle.c real.c symbols.c process.c program_threads.c iterate.c keep.c log/console.c \
-                  mpi/exit.c signal/altstack.c signal/dispositions.c signal/faults.c)
-SHIM_SRC   := $(EARLY_SRC) \
-              $(filter-out $(EARLY_SRC),$(wildcard shim/*/*_$(ARCH).S shim/arch/$(ARCH).S shim/*.c shim/*/*.c))
+SHIM_SRC   := $(wildcard shim/*.c shim/*/*.c shim/api/*/*.c shim/api/*/*_$(ARCH).S)
 TOOL_SRC   := $(wildcard tools/hangtrap/*/*.c)
 COMMON_OBJ := $(COMMON_SRC:%=$(BUILD)/obj/%.o)
 SHIM_OBJ   := $(SHIM_SRC:%=$(BUILD)/obj/%.o)
@@ -62,33 +58,16 @@ TARBALL    := $(BUILD)/hangtrap-$(VERSION).tar.gz
 all: $(LIBRARY) $(COMMAND) $(SELFTEST)
 shim: $(LIBRARY)
 
-# Skylake decodes a jump across a 32-byte boundary anew each time, which makes a wrapper a third slower. The
-# assembler avoids that by padding, mostly with prefixes. GCC and Clang spell the option differently.
-ALIGN_JUMPS := $(shell for o in -Wa,-mbranches-within-32B-boundaries -mbranches-within-32B-boundaries; do \
-                   $(CC) $$o -Werror -x assembler -c /dev/null -o /dev/null 2>/dev/null && echo $$o && break; done)
-
-# The shim's code is resident in every rank, so all but the watched calls' own path is optimized for size.
-HOT_SRC := $(addprefix shim/,gate.c ledger.c register.c slot.c node/semaphore.c hooks/% mpi/%.S mpi/general.c \
-               mpi/hooks.c mpi/requests.c mpi/steps.c)
-HOT_OBJ := $(filter $(HOT_SRC:%=$(BUILD)/obj/%.o),$(SHIM_OBJ))
-$(filter-out $(HOT_OBJ),$(SHIM_OBJ) $(COMMON_OBJ)): LAST_FLAGS = $(if $(filter -O2 -O3,$(CFLAGS)),-Os)
-
 $(SHIM_OBJ) $(COMMON_OBJ): PART_FLAGS = $(SHIM_FLAGS)
-$(HOT_OBJ): PART_FLAGS += $(ALIGN_JUMPS)
-$(BUILD)/obj/shim/mpi/general.c.o: PART_FLAGS += -fno-omit-frame-pointer
 $(BUILD)/obj/%.o: %
 	@mkdir -p $(@D)
-	$(CC) $(BASE_FLAGS) $(PART_FLAGS) $(CPPFLAGS) $(CFLAGS) $(LAST_FLAGS) -MMD -MP -c $< -o $@
+	$(CC) $(BASE_FLAGS) $(PART_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
 
-# Bound at load: lazy binding would enter the loader from signal handlers and the watchdog. QUICK_START spares
-# every process two mappings, and the page faults for an empty _fini and for two stubs of libc that would be
-# linked last. gold lacks the last option, and the need.
-QUICK_START = -Wl,-O1,-fini,none,--sort-section=name,-u,pthread_atfork,-u,at_quick_exit -lc_nonshared \
-              $(shell $(CC) $(CFLAGS) $(LDFLAGS) -Wl,--help 2>&1 | grep -q noseparate-code && echo -Wl,-z,noseparate-code)
+# Bound at load: lazy binding would enter the loader from signal handlers and the watchdog.
 $(LIBRARY): $(SHIM_OBJ) $(COMMON_OBJ) shim/exports.map
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,libhangtrap.so,-z,now,-z,defs,-z,nodelete,--build-id \
-	    $(QUICK_START) -Wl,--version-script=shim/exports.map $(filter %.o,$^) -Wl,--as-needed -pthread -ldl -o $@
+	    -Wl,--version-script=shim/exports.map $(filter %.o,$^) -Wl,--as-needed -pthread -ldl -o $@
 
 $(COMMAND): $(TOOL_OBJ) $(COMMON_OBJ)
 	@mkdir -p $(@D)

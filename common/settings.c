@@ -434,3 +434,9 @@ const char *ht_action_name(enum ht_action which)
 {
     return which < HT_ACTION_COUNT ? actions[which] : "";
 }
+
+const char *ht_class_name(enum ht_class class)
+{
+    static const char *const names[] = {"register", "context", "sync", "progress", "mpi"};
+    return class < HT_CLASS_COUNT ? names[class] : "";
+}

@@ -2,7 +2,6 @@
 #ifndef HT_SETTINGS_H
 #define HT_SETTINGS_H
 
-#include "common/calls.h"
 #include "common/text.h"
 
 #include <string.h>
@@ -14,6 +13,22 @@
 /* Open MPI passes variables that start with this to other hosts. A setting under this prefix applies where
  * its plain name is unset. */
 #define HT_FORWARDED_PREFIX "OMPI_"
+
+/* Each watched call has a class, and each class a timeout. */
+enum ht_class {
+    HT_CLASS_REGISTER,
+    HT_CLASS_CONTEXT,
+    HT_CLASS_SYNC,
+    HT_CLASS_PROGRESS,
+    HT_CLASS_MPI,
+    HT_CLASS_COUNT
+};
+
+/* Says whether the calls of a class wait for other processes. */
+static inline bool ht_class_waits_for_peers(enum ht_class class)
+{
+    return class == HT_CLASS_MPI || class == HT_CLASS_PROGRESS;
+}
 
 enum ht_action { HT_ACTION_REPORT, HT_ACTION_ABORT, HT_ACTION_CORE, HT_ACTION_STOP, HT_ACTION_COUNT };
 enum { HT_SERIALIZE_CUDA = 1, HT_SERIALIZE_VERBS = 2, HT_SERIALIZE_CONTEXT = 4 };
@@ -61,7 +76,9 @@ bool ht_parse_duration(const char *value, int64_t *milliseconds);
 /* Returns the shortest timeout of any class, or 0 if all are off. */
 int64_t ht_shortest_timeout(const struct ht_settings *settings);
 
+/* Return names as logs and settings give them. */
 const char *ht_action_name(enum ht_action action);
+const char *ht_class_name(enum ht_class class);
 
 /* Returns a variable's value in an environment, or NULL if it is unset or empty. */
 static inline const char *ht_environment_get(char *const *environment, const char *name)

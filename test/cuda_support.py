@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from harness import PROGRAMS, ROOT, build, build_library, linked_to
 
-_TABLE = (ROOT / "common/calls_cuda.def").read_text()
+_TABLE = (ROOT / "shim/api/cuda/calls.def").read_text()
 ROWS = re.findall(r"^HT_CALL\((\w+), (\w+), (\w+), (\w+),", _TABLE, re.MULTILINE)
 
 # The build cache does not know that these programs include the table of calls.

@@ -1,7 +1,7 @@
 #include "shim/log/console.h"
 
 #include "common/text.h"
-#include "shim/system.h"
+#include "shim/base/system.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -15,8 +15,8 @@
 #define SYS_CLOSE_RANGE 436 /* on every architecture; older headers lack it */
 #define CLOSE_RANGE_AFTER_UNSHARING 2
 
-static HT_EARLY struct stat original;
-static HT_EARLY bool has_original;
+static struct stat original;
+static bool has_original;
 static __thread bool isolated, usable;
 
 void ht_console_remember(void)

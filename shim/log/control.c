@@ -1,11 +1,12 @@
 #include "shim/log/control.h"
 
 #include "common/task.h"
+#include "shim/base/system.h"
 #include "shim/log/directory.h"
 #include "shim/log/queue.h"
-#include "shim/process.h"
-#include "shim/system.h"
-#include "shim/watch/rounds.h"
+#include "shim/state/process.h"
+#include "shim/state/rounds.h"
+#include "shim/state/table.h"
 
 #include <stdlib.h>
 #include <string.h>

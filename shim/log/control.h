@@ -2,7 +2,7 @@
 #ifndef HT_CONTROL_H
 #define HT_CONTROL_H
 
-#include "common/table.h"
+#include "shim/state/layout.h"
 
 /* Any context. Returns how often the files are read once there has been a request. */
 int64_t ht_control_interval(void);

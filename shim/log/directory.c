@@ -1,9 +1,9 @@
 #include "shim/log/directory.h"
 
-#include "shim/log.h"
-#include "shim/node/table.h"
-#include "shim/process.h"
-#include "shim/system.h"
+#include "shim/base/system.h"
+#include "shim/log/log.h"
+#include "shim/state/process.h"
+#include "shim/state/table.h"
 
 #include <errno.h>
 #include <fcntl.h>

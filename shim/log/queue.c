@@ -1,7 +1,7 @@
 #include "shim/log/queue.h"
 
 #include "common/logformat.h"
-#include "shim/system.h"
+#include "shim/base/system.h"
 
 #include <string.h>
 
@@ -12,7 +12,7 @@
 static struct batch {
     size_t length;
     char bytes[CAPACITY] __attribute__((aligned(8)));
-} batches[2] HT_LARGE;
+} batches[2];
 
 static struct {
     uint32_t lock, filling;

@@ -1,11 +1,12 @@
 #include "shim/log/state.h"
 
-#include "shim/log.h"
+#include "shim/base/system.h"
 #include "shim/log/directory.h"
-#include "shim/node/neighbours.h"
-#include "shim/node/table.h"
-#include "shim/process.h"
-#include "shim/system.h"
+#include "shim/log/entry.h"
+#include "shim/log/log.h"
+#include "shim/state/neighbours.h"
+#include "shim/state/process.h"
+#include "shim/state/table.h"
 
 #include <string.h>
 
@@ -39,7 +40,7 @@ static __attribute__((noinline)) bool write_lines(int fd, bool final)
             continue;
         size_t before = json.length;
         ht_log_begin_definition(&json, "process");
-        ht_json_process(&json, &ht_node->processes[i]);
+        ht_json_process(&json, &ht_node->processes[i], ht_neighbour_status(&ht_node->processes[i]));
         ht_text_add(&json, "}\n");
         if (json.overflow)
             ht_json_rewind(&json, before);

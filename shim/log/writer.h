@@ -4,12 +4,7 @@
 
 #include <stdbool.h>
 
-/* Its body; returns once the process has ended and ht_writer_stop is called. */
-void ht_writer_prepare(void);
-void ht_writer_run(void);
-void ht_writer_stop(void);
-
-/* One pass of it, for a process that crashes without the thread. */
+/* Writes all that is queued or wanted. Also for a process that crashes without the thread. */
 void ht_writer_pass(void);
 
 /* Slow path, if the thread could not be started. Prints the queued messages and drops the records. */
@@ -17,5 +12,8 @@ void ht_writer_give_up(void);
 
 /* Any context. Has the next pass write the node's state, which is `final` if no process is left. */
 void ht_writer_want_state(bool final);
+
+/* At start, and in a forked child, before anything is logged. */
+void ht_writer_reset(void);
 
 #endif

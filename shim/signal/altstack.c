@@ -1,9 +1,8 @@
 #include "shim/signal/altstack.h"
 
-#include "shim/peek.h"
+#include "shim/base/peek.h"
+#include "shim/base/system.h"
 #include "shim/signal/dispositions.h"
-#include "shim/slot.h"
-#include "shim/system.h"
 
 #include <signal.h>
 #include <sys/auxv.h>
@@ -19,7 +18,7 @@
 #define NEAR ((uintptr_t)64 * 1024)
 #define SIGNAL_FRAME_BYTES 1024 /* at least */
 
-static char *spares[8] HT_EARLY; /* of threads that have ended */
+static char *spares[8]; /* of threads that have ended */
 static __thread char *own;
 static __thread uintptr_t stack_top;
 static __thread size_t stack_size;

@@ -1,8 +1,9 @@
 #include "shim/signal/dispositions.h"
 
-#include "shim/real.h"
-#include "shim/slot.h"
-#include "shim/system.h"
+#include "shim/base/system.h"
+#include "shim/elf/libc.h"
+#include "shim/elf/real.h"
+#include "shim/stack/interrupt.h"
 
 #include <errno.h>
 #include <sys/syscall.h>
@@ -10,7 +11,6 @@
 
 #define LAST_FRONTED SIGTERM
 #define VERSIONS 4
-#define OWN_HANDLER_BYTES ((size_t)24 * 1024) /* with the kernel's frame, which AMX takes past 10 KiB */
 #define ANY_HANDLER_BYTES ((size_t)256 * 1024)
 
 /* A handler may read a disposition while another thread, or the code that it interrupted, sets one; so each
@@ -18,46 +18,16 @@
 static struct fronted {
     ht_handler *handler;
     unsigned next, current;
-} fronted[LAST_FRONTED + 1] HT_EARLY;
-static struct sigaction versions[VERSIONS][LAST_FRONTED + 1] HT_EARLY_AT_FRONT;
+} fronted[LAST_FRONTED + 1];
+static struct sigaction versions[VERSIONS][LAST_FRONTED + 1];
 
-/* The real-time signal that the shim sends itself, and what the program believes of it: always the default.
- */
-static int borrowed_signal HT_EARLY;
-static struct {
-    ht_handler *handler;
-    struct sigaction believed;
-} borrowed;
+static int owner; /* a vfork child shares this memory, but has dispositions of its own */
 
-static int owner HT_EARLY; /* a vfork child shares this memory, but has dispositions of its own */
-
-static size_t smallest_stack = SIZE_MAX;
 static uint64_t interrupting; /* bit n - 1: siginterrupt has said that signal n does not restart calls */
-
-static __typeof__(sigaction) *real_sigaction(void)
-{
-    static __typeof__(sigaction) *real HT_EARLY;
-    if (!real)
-        real = ht_real_find("sigaction", NULL, NULL);
-    return real;
-}
-
-int ht_real_sigaction(int signal, const struct sigaction *action, struct sigaction *former)
-{
-    return real_sigaction()(signal, action, former);
-}
 
 void ht_dispositions_claim(int pid)
 {
     owner = pid;
-}
-
-const char *ht_signal_name(int signal)
-{
-    static const char names[LAST_FRONTED + 1][8] = {
-        [SIGINT] = "SIGINT", [SIGILL] = "SIGILL",   [SIGABRT] = "SIGABRT", [SIGBUS] = "SIGBUS",
-        [SIGFPE] = "SIGFPE", [SIGSEGV] = "SIGSEGV", [SIGTERM] = "SIGTERM"};
-    return signal > 0 && signal <= LAST_FRONTED ? names[signal] : "";
 }
 
 bool ht_is_handler(const struct sigaction *action)
@@ -70,18 +40,13 @@ struct sigaction ht_disposition_of(int signal)
     return versions[HT_LOAD(fronted[signal].current)][signal];
 }
 
-int ht_onstack_if_safe(void)
-{
-    return HT_LOAD(smallest_stack) >= OWN_HANDLER_BYTES ? SA_ONSTACK : 0;
-}
-
 /* An overflow can be seen only from an alternate stack. But the flag holds for every thread, and must not
  * move a handler to a stack that the program sized for some other one. */
 static int onstack_for(int signal, const struct sigaction *wanted)
 {
-    if (signal != SIGSEGV || (ht_is_handler(wanted) && HT_LOAD(smallest_stack) < ANY_HANDLER_BYTES))
-        return 0;
-    return ht_onstack_if_safe();
+    return signal == SIGSEGV
+               ? ht_onstack_if_room(ht_is_handler(wanted) ? ANY_HANDLER_BYTES : HT_HANDLER_BYTES)
+               : 0;
 }
 
 /* Makes `wanted` the program's disposition. An ignored signal is really ignored, since only that survives
@@ -116,63 +81,6 @@ static bool is_fronted(int signal)
     return signal > 0 && signal <= LAST_FRONTED && HT_LOAD(fronted[signal].handler);
 }
 
-static bool is_borrowed(int signal)
-{
-    struct sigaction real;
-    return signal > 0 && signal == HT_LOAD(borrowed_signal) && ht_real_sigaction(signal, NULL, &real) == 0 &&
-           real.sa_sigaction == borrowed.handler;
-}
-
-/* Returns false, and undoes it, if the program has set the signal since the caller looked. */
-static bool replace(int signal, const struct sigaction *ours)
-{
-    struct sigaction former;
-
-    if (ht_real_sigaction(signal, ours, &former) != 0)
-        return false;
-    if (former.sa_handler == SIG_DFL || former.sa_sigaction == ours->sa_sigaction)
-        return true;
-    ht_real_sigaction(signal, &former, NULL);
-    return false;
-}
-
-int ht_disposition_borrow(ht_handler *handler)
-{
-    struct sigaction ours = {.sa_sigaction = handler,
-                             .sa_flags = SA_SIGINFO | SA_RESTART | ht_onstack_if_safe()};
-    struct sigaction present;
-
-    sigfillset(&ours.sa_mask);
-    if (is_borrowed(borrowed_signal) && replace(borrowed_signal, &ours))
-        return borrowed_signal;
-    for (int signal = SIGRTMAX - 5; signal > SIGRTMIN + 8; signal--) {
-        if (ht_real_sigaction(signal, NULL, &present) != 0 || present.sa_handler != SIG_DFL)
-            continue;
-        borrowed.handler = handler;
-        borrowed.believed = present;
-        HT_STORE(borrowed_signal, signal);
-        if (replace(signal, &ours))
-            return signal;
-    }
-    return 0;
-}
-
-/* The program takes the signal back with anything but the default. Ignoring it first discards one of the
- * shim's that is still on its way. */
-static int exchange_borrowed(int signal, const struct sigaction *action, struct sigaction *former)
-{
-    struct sigaction believed = borrowed.believed, ignore = {.sa_handler = SIG_IGN};
-
-    if (action && action->sa_handler == SIG_DFL && getpid() == owner)
-        borrowed.believed = *action;
-    else if (action &&
-             (ht_real_sigaction(signal, &ignore, NULL) != 0 || ht_real_sigaction(signal, action, NULL) != 0))
-        return -1;
-    if (former)
-        *former = believed;
-    return 0;
-}
-
 static int exchange(int signal, const struct sigaction *action, struct sigaction *former)
 {
     struct sigaction believed = ht_disposition_of(signal), real;
@@ -203,9 +111,8 @@ void ht_disposition_withdraw(int signal)
 
 void ht_dispositions_note_stack(size_t size)
 {
-    for (size_t seen; size < (seen = HT_LOAD(smallest_stack));)
-        if (HT_CAS(smallest_stack, seen, size) && is_fronted(SIGSEGV) && getpid() == owner)
-            ht_disposition_front(SIGSEGV, fronted[SIGSEGV].handler);
+    if (ht_note_alternate_stack(size) && is_fronted(SIGSEGV) && getpid() == owner)
+        ht_disposition_front(SIGSEGV, fronted[SIGSEGV].handler);
 }
 
 void ht_disposition_call(const struct sigaction *action, int signal, siginfo_t *info, void *context)
@@ -221,44 +128,10 @@ void ht_disposition_call(const struct sigaction *action, int signal, siginfo_t *
     action->sa_sigaction(signal, info, context);
 }
 
-static void restore_default(int signal)
-{
-    struct sigaction fatal = {.sa_handler = SIG_DFL};
-    ht_real_sigaction(signal, &fatal, NULL);
-}
-
-static void mask_one(int how, int signal)
-{
-    sigset_t set;
-    sigemptyset(&set);
-    sigaddset(&set, signal);
-    pthread_sigmask(how, &set, NULL);
-}
-
-void ht_die_by(int signal)
-{
-    restore_default(signal);
-    mask_one(SIG_UNBLOCK, signal);
-    syscall(SYS_tgkill, getpid(), ht_gettid(), signal);
-}
-
-void ht_die_on_return(int signal, siginfo_t *info, void *context)
-{
-    if (!info || !context) { /* called by a handler that chains with one argument */
-        ht_die_by(signal);
-        return;
-    }
-    mask_one(SIG_BLOCK, signal);
-    restore_default(signal);
-    sigdelset(&((ucontext_t *)context)->uc_sigmask, signal);
-    if (syscall(SYS_rt_tgsigqueueinfo, getpid(), ht_gettid(), signal, info) != 0)
-        syscall(SYS_tgkill, getpid(), ht_gettid(), signal);
-}
-
 static int change(int signal, const struct sigaction *action, struct sigaction *former)
 {
-    if (is_borrowed(signal))
-        return exchange_borrowed(signal, action, former);
+    if (ht_interrupt_is_borrowed(signal))
+        return ht_interrupt_exchange(signal, action, former);
     return is_fronted(signal) ? exchange(signal, action, former) : ht_real_sigaction(signal, action, former);
 }
 
@@ -273,7 +146,7 @@ static sighandler_t set_simple(const char *name, sighandler_t (**real)(int, sigh
 {
     struct sigaction action = {.sa_handler = handler, .sa_flags = flags}, former;
 
-    if (!(is_fronted(signal) || is_borrowed(signal)) || handler == SIG_ERR) {
+    if (!(is_fronted(signal) || ht_interrupt_is_borrowed(signal)) || handler == SIG_ERR) {
         if (!*real)
             *real = ht_real_find(name, NULL, NULL);
         return (*real)(signal, handler);
@@ -285,13 +158,13 @@ static sighandler_t set_simple(const char *name, sighandler_t (**real)(int, sigh
     return change(signal, &action, &former) == 0 ? former.sa_handler : SIG_ERR;
 }
 
-static HT_EARLY sighandler_t (*real_signal)(int, sighandler_t), (*real_sysv_signal)(int, sighandler_t);
+static sighandler_t (*real_signal)(int, sighandler_t), (*real_sysv_signal)(int, sighandler_t);
 
 void ht_dispositions_bind(void)
 {
     real_signal = ht_real_find("signal", NULL, NULL);
     real_sysv_signal = ht_real_find("sysv_signal", NULL, NULL);
-    real_sigaction();
+    ht_real_sigaction(SIGSEGV, NULL, NULL);
 }
 
 /* libc keeps this for its own signal function, where the shim cannot read it. */

@@ -1,18 +1,19 @@
 #include "shim/signal/fault_log.h"
 
-#include "shim/describe.h"
-#include "shim/helper.h"
-#include "shim/log.h"
+#include "shim/base/mappings.h"
+#include "shim/base/signals.h"
+#include "shim/elf/modules.h"
 #include "shim/log/directory.h"
+#include "shim/log/log.h"
 #include "shim/log/writer.h"
-#include "shim/mappings.h"
-#include "shim/modules.h"
-#include "shim/node/table.h"
-#include "shim/process.h"
-#include "shim/signal/dispositions.h"
-#include "shim/slot.h"
-#include "shim/system.h"
-#include "shim/unwind/unwind.h"
+#include "shim/pin/ledger.h"
+#include "shim/stack/unwind.h"
+#include "shim/state/process.h"
+#include "shim/state/slot.h"
+#include "shim/state/table.h"
+#include "shim/watch/begin.h"
+#include "shim/watch/end.h"
+#include "shim/watch/helper.h"
 #include "shim/watch/sampler.h"
 #include "shim/watch/snapshot.h"
 #include "shim/watch/watchdog.h"
@@ -65,8 +66,7 @@ void ht_fault_log(void *argument)
     if (fault->code > 0) {
         ht_json_hex(&json, "address", fault->address);
         ht_json_mappings(&json, fault->address, 1);
-        if (ht_ledger_describe)
-            ht_ledger_describe(&json, fault->address);
+        ht_json_ledger(&json, fault->address, 1);
     } else {
         ht_json_int(&json, "sender", fault->sender);
     }
@@ -108,7 +108,7 @@ void ht_fault_log_fatal(struct ht_fault *fault, const ucontext_t *context, int e
     }
     /* The loader or malloc may be what crashed, and the directory may hang. In helpers, none of that can keep
      * the process from dying. */
-    ht_slot_bypass(true);
+    ht_bypassing = true;
     ht_helper_run(&loader, load_unwinder, NULL, LOAD_MS);
     ht_interruption_take(&fault->where, context);
     late_signal = end_signal;

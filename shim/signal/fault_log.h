@@ -2,7 +2,7 @@
 #ifndef HT_FAULT_LOG_H
 #define HT_FAULT_LOG_H
 
-#include "shim/unwind/capture.h"
+#include "shim/stack/capture.h"
 
 struct ht_fault {
     int signal, code, sender;

@@ -1,14 +1,15 @@
 #include "shim/signal/faults.h"
 
-#include "shim/node/table.h"
-#include "shim/peek.h"
-#include "shim/process.h"
-#include "shim/real.h"
+#include "shim/base/peek.h"
+#include "shim/base/system.h"
+#include "shim/elf/real.h"
 #include "shim/signal/altstack.h"
 #include "shim/signal/dispositions.h"
 #include "shim/signal/fault_log.h"
-#include "shim/system.h"
-#include "shim/unwind/unwind.h"
+#include "shim/stack/unwind.h"
+#include "shim/state/process.h"
+#include "shim/state/table.h"
+#include "shim/watch/end.h"
 
 #include <errno.h>
 #include <string.h>
@@ -40,8 +41,8 @@ static __thread int own_tid;
 
 static struct look *latest; /* any thread's `pending`, for the watchdog */
 static uint32_t logged;     /* only the first fault is */
-static HT_EARLY uintptr_t abort_address;
-static HT_EARLY bool installed;
+static uintptr_t abort_address;
+static bool installed;
 
 void ht_faults_forget(void)
 {
@@ -79,12 +80,12 @@ static void log_fatal(const struct look *look, int end_signal)
 
     if (!installed || getpid() != ht_identity.pid) /* a vfork child's memory is its parent's */
         return;
-    bool first_end = !end_signal || ht_process_doom();
+    bool first_end = !end_signal || ht_process_claim_end();
     if (first_end && HT_CAS(logged, 0, 1)) {
         describe(&fault, look);
         ht_fault_log_fatal(&fault, look->context, end_signal);
     } else if (!first_end) {
-        ht_process_await_doom();
+        ht_process_await_end();
     } else if (end_signal) {
         ht_process_end(0, end_signal);
     }

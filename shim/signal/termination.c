@@ -1,12 +1,14 @@
 #include "shim/signal/termination.h"
 
-#include "shim/log.h"
-#include "shim/node/neighbours.h"
-#include "shim/node/table.h"
-#include "shim/process.h"
+#include "shim/base/system.h"
+#include "shim/elf/libc.h"
+#include "shim/log/log.h"
 #include "shim/signal/dispositions.h"
-#include "shim/system.h"
-#include "shim/watch/rounds.h"
+#include "shim/state/process.h"
+#include "shim/state/rounds.h"
+#include "shim/state/table.h"
+#include "shim/watch/end.h"
+#include "shim/watch/neighbours.h"
 #include "shim/watch/snapshot.h"
 #include "shim/watch/watchdog.h"
 
@@ -130,12 +132,12 @@ static void on_termination(int signal, siginfo_t *info, void *context)
         ht_disposition_call(&action, signal, info, context);
         if (watched)
             HT_STORE(ht_process->signal, 0);
-    } else if (watched && ht_process_doom()) {
+    } else if (watched && ht_process_claim_end()) {
         record(signal, info, context, false);
         end_by(signal);
     } else {
         if (watched)
-            ht_process_await_doom();
+            ht_process_await_end();
         ht_die_by(signal);
     }
 }
@@ -188,7 +190,7 @@ void ht_termination_watch(void)
             continue;
         ht_each_entry("/proc/self/task", accepts, &search);
         bool handled = ht_is_handler(&action);
-        if (!search.found || (handled ? pending_ticks[i] > 2 : !ht_process_doom()))
+        if (!search.found || (handled ? pending_ticks[i] > 2 : !ht_process_claim_end()))
             continue;
         HT_STORE(ht_process->signal, (uint32_t)signals[i]);
         static struct arrival arrival;

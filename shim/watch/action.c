@@ -1,16 +1,17 @@
 #include "shim/watch/action.h"
 
-#include "shim/log.h"
+#include "shim/base/signals.h"
+#include "shim/base/system.h"
 #include "shim/log/control.h"
+#include "shim/log/log.h"
 #include "shim/log/queue.h"
-#include "shim/node/neighbours.h"
-#include "shim/node/table.h"
-#include "shim/process.h"
-#include "shim/signal/dispositions.h"
-#include "shim/system.h"
-#include "shim/watch/rounds.h"
+#include "shim/state/neighbours.h"
+#include "shim/state/process.h"
+#include "shim/state/rounds.h"
+#include "shim/state/table.h"
+#include "shim/watch/end.h"
+#include "shim/watch/neighbours.h"
 #include "shim/watch/snapshot.h"
-#include "shim/watch/stalls.h"
 
 #include <signal.h>
 #include <sys/syscall.h>
@@ -112,7 +113,7 @@ static void end_process(void)
     syscall(SYS_exit_group, HT_EXIT_STALLED);
 }
 
-void ht_action_follow(void)
+bool ht_action_follow(void)
 {
     uint32_t verdict = HT_LOAD(ht_node->verdict);
     int64_t began = ht_now_ms();
@@ -120,8 +121,8 @@ void ht_action_follow(void)
     struct ht_round round;
 
     if (verdict == followed || ht_settings.action == HT_ACTION_REPORT || !ht_round_read(verdict, &round) ||
-        round.reason != HT_REASON_ACTION || (ending && !ht_process_doom()))
-        return;
+        round.reason != HT_REASON_ACTION || (ending && !ht_process_claim_end()))
+        return false;
     followed = verdict;
     ht_action_guard(true);
     if (ht_is_leader())
@@ -140,8 +141,8 @@ void ht_action_follow(void)
         end_process();
     }
     ht_action_guard(false);
-    ht_stalls_forgive();
     kill(ht_identity.pid, SIGSTOP);
+    return true;
 }
 
 void ht_action_guard(bool on)

@@ -9,8 +9,9 @@ void ht_action_prepare(void);
 /* Opens the last round, for every process of the job, unless another process has. */
 void ht_action_decide(void);
 
-/* If there is a new verdict, logs the last stacks and acts. Returns only after "stop", or with no verdict. */
-void ht_action_follow(void);
+/* If there is a new verdict, logs the last stacks and acts. Returns true after "stop", and false with no
+ * verdict. */
+bool ht_action_follow(void);
 
 /* Brackets work that could block the watchdog while a stall is counting down, such as reading a stack whose
  * pages are on a file server that has gone. */

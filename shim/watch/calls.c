@@ -1,9 +1,7 @@
 #include "shim/watch/calls.h"
 
-#include "shim/describe.h"
-#include "shim/slot.h"
-#include "shim/stack.h"
-#include "shim/system.h"
+#include "shim/stack/stack.h"
+#include "shim/state/slot.h"
 
 /* The tests that a thread has made since it last achieved anything. */
 struct loop {
@@ -16,8 +14,7 @@ struct loop {
 static void describe(struct ht_text *json, const struct ht_call *call, int64_t milliseconds,
                      const struct loop *loop)
 {
-    void (*const describers[HT_API_COUNT + 1])(struct ht_text *, const struct ht_call *, bool) = {
-        [HT_API_CUDA] = ht_cuda_describe, [HT_API_VERBS] = ht_verbs_describe, [HT_API_MPI] = ht_mpi_describe};
+    const struct ht_api *api = ht_api_of(call->id);
     const struct ht_call_info *info = ht_call_info(call->id);
 
     if (!info->name[0])
@@ -29,12 +26,12 @@ static void describe(struct ht_text *json, const struct ht_call *call, int64_t m
         ht_json_seconds(json, "seconds", milliseconds);
     if (call->caller)
         ht_json_caller(json, "at", call->caller);
-    if (call->caller && describers[info->api]) {
+    if (call->caller && api->describe_call) {
         ht_json_object(json, "args");
-        if (loop && info->api == HT_API_MPI && info->manner == HT_MANNER_TEST)
-            ht_mpi_describe_loop(json, call, loop->slot, loop->tests);
+        if (loop && api->describe_loop && info->manner == HT_MANNER_TEST)
+            api->describe_loop(json, call, loop->slot, loop->tests);
         else
-            describers[info->api](json, call, milliseconds >= 0);
+            api->describe_call(json, call, milliseconds >= 0);
         ht_json_end_object(json);
     }
     ht_json_end_object(json);
@@ -69,7 +66,8 @@ void ht_json_open_calls(struct ht_text *json, const struct ht_watch *watch)
         ht_json_bool(json, "polling", true);
     if (slot.anchor.frame && slot.queued)
         ht_json_bool(json, "queued", true);
-    if (slot.inner_poll && ht_call_info(slot.id)->api != HT_API_CUDA) /* else it is an earlier call's */
+    if (slot.inner_poll &&
+        ht_class_waits_for_peers(ht_call_info(slot.id)->class)) /* else an earlier call's */
         ht_json_string(json, "inner_poll", ht_call_info(slot.inner_poll)->name);
     if (!slot.anchor.frame && !polling)
         ht_json_seconds(json, "outside", same ? now - watch->since : 0);

@@ -2,7 +2,7 @@
 #ifndef HT_WATCH_CALLS_H
 #define HT_WATCH_CALLS_H
 
-#include "shim/json.h"
+#include "shim/base/json.h"
 #include "shim/watch/sampler.h"
 
 /* Writes "calls": those that are open, or the one that it is busy repeating. */

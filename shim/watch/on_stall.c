@@ -1,11 +1,12 @@
 #include "shim/watch/on_stall.h"
 
-#include "shim/helper.h"
-#include "shim/log.h"
+#include "shim/base/api.h"
+#include "shim/base/system.h"
 #include "shim/log/directory.h"
+#include "shim/log/log.h"
 #include "shim/log/queue.h"
-#include "shim/process.h"
-#include "shim/system.h"
+#include "shim/state/process.h"
+#include "shim/watch/helper.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -28,7 +29,7 @@ static struct {
     char details[HT_FILE_PATH_MAX + 768];
     char *environment[MAX_VARIABLES];
     int error;
-} run HT_LARGE;
+} run;
 
 void ht_on_stall_request(unsigned call, int64_t milliseconds)
 {

@@ -1,40 +1,30 @@
 #include "shim/watch/sampler.h"
 
-#include "shim/gate.h"
-#include "shim/modules.h"
-#include "shim/peek.h"
-#include "shim/process.h"
-#include "shim/system.h"
-#include "shim/threads.h"
-#include "shim/unwind/capture.h"
+#include "shim/base/peek.h"
+#include "shim/base/system.h"
+#include "shim/pin/register.h"
+#include "shim/stack/capture.h"
+#include "shim/state/process.h"
+#include "shim/state/table.h"
 
-#include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #define RECHECK_MS 1000
 #define LONGEST_POLL_GAP_MS 2000
 #define WORK_NS 15000000 /* of CPU time: more than the kernel's accounting of other cores lags by */
 #define NEVER (INT64_MIN / 2)
 
-struct ht_watch ht_watches[HT_MAX_SLOTS] HT_LARGE;
-
 static struct {
-    int64_t now, elapsed, tick, keepalive;
+    int64_t now, elapsed, tick;
     int64_t completed_at;
     int64_t process_cpu_ns, work_ns; /* for the threads that are not waiting */
-    uintptr_t published_caller;
+
 } sampler;
 
 void ht_sampler_prepare(int64_t tick)
 {
-    const char *keepalive = getenv("UCX_KEEPALIVE_INTERVAL");
-
-    memset(ht_watches, 0, sizeof ht_watches);
     memset(&sampler, 0, sizeof sampler);
     sampler.tick = tick;
-    if (!keepalive || (!ht_parse_duration(keepalive, &sampler.keepalive) && strcmp(keepalive, "inf") != 0))
-        sampler.keepalive = 20000;
 }
 
 int64_t ht_sampled_at(void)
@@ -47,23 +37,21 @@ int64_t ht_completed_at(void)
     return sampler.completed_at;
 }
 
-static int64_t read_clock(clockid_t clock)
+struct ht_watch *ht_watch_next(const struct ht_watch *watch)
 {
-    struct timespec time;
-    return clock_gettime(clock, &time) == 0 ? (int64_t)time.tv_sec * 1000000000 + time.tv_nsec : 0;
-}
-
-int64_t ht_thread_cpu_ns(int tid)
-{
-    return read_clock(
-        (clockid_t)(~(unsigned)tid << 3 | 6)); /* the kernel's encoding of a thread's CPU clock */
+    struct ht_slot *slot = watch ? watch->slot->next : ht_slots();
+    if (!slot)
+        return NULL;
+    struct ht_watch *next = (struct ht_watch *)slot->watch;
+    next->slot = slot;
+    return next;
 }
 
 struct ht_watch *ht_watch_of(int tid)
 {
-    for (unsigned i = 0; i < ht_slots_used(); i++)
-        if (ht_watches[i].tid == tid)
-            return &ht_watches[i];
+    HT_EACH_WATCH (watch)
+        if (watch->tid == tid)
+            return watch;
     return NULL;
 }
 
@@ -75,7 +63,7 @@ static int64_t timeout_of(unsigned id)
 
 static bool waits_for_peers(unsigned id)
 {
-    return ht_call_info(id)->class == HT_CLASS_MPI || ht_call_info(id)->class == HT_CLASS_PROGRESS;
+    return ht_class_waits_for_peers(ht_call_info(id)->class);
 }
 
 static struct ht_sighting sight(const struct ht_slot *slot)
@@ -127,7 +115,7 @@ bool ht_watch_drop_abandoned(struct ht_watch *watch, bool thorough)
     if (level > last->depth || !is_same_call(&again, last) ||
         (level && (again.depth != last->depth || again.nested_entries != last->nested_entries)))
         return false;
-    ht_gate_abandon(slot, level);
+    ht_register_abandon(slot, level);
     if (level == 0 || level == last->depth)
         HT_STORE(slot->queued, 0);
     HT_CAS(slot->depth, last->depth, level ? level - 1 : 0);
@@ -184,9 +172,9 @@ static bool has_achieved(struct ht_watch *watch, const struct ht_sighting *seen)
         return true;
     if (seen->hits == watch->last.hits)
         return false;
-    return ht_call_info(seen->id)->api != HT_API_UCX ||
-           ht_hits_are_progress(&watch->hits, sampler.now, sampler.tick, timeout_of(seen->id),
-                                sampler.keepalive);
+    const struct ht_api *api = ht_api_of(seen->id);
+    return !api->keepalive_ms || ht_hits_are_progress(&watch->hits, sampler.now, sampler.tick,
+                                                      timeout_of(seen->id), api->keepalive_ms());
 }
 
 /* Returns the CPU time that the thread spent waiting since the last tick. */
@@ -232,8 +220,8 @@ static bool others_compute(int64_t waiting_ns)
 {
     int64_t before = sampler.process_cpu_ns;
 
-    sampler.process_cpu_ns = read_clock(CLOCK_PROCESS_CPUTIME_ID) - read_clock(CLOCK_THREAD_CPUTIME_ID) -
-                             ht_thread_cpu_ns(ht_writer_tid());
+    sampler.process_cpu_ns = ht_process_cpu_ns() - ht_thread_cpu_ns(ht_own_tids[HT_THREAD_WATCHDOG]) -
+                             ht_thread_cpu_ns(ht_own_tids[HT_THREAD_WRITER]);
     if (!before || waiting_ns < 0)
         return false;
     sampler.work_ns += sampler.process_cpu_ns - before - waiting_ns - sampler.elapsed * 20000;
@@ -250,7 +238,7 @@ static void note_work_of_others(int64_t waiting_ns)
     bool matters = false;
     int completing = 0;
 
-    for (const struct ht_watch *watch = ht_watches; watch < ht_watches + ht_slots_used(); watch++) {
+    HT_EACH_WATCH (watch) {
         matters |=
             watch->tid && (watch->streak.votes || (watch->last.frame && watch->tid != ht_identity.pid));
         completing += watch->tid && watch->completed_at == sampler.now;
@@ -258,53 +246,9 @@ static void note_work_of_others(int64_t waiting_ns)
     if (!matters)
         sampler.process_cpu_ns = sampler.work_ns = 0;
     bool computing = matters && others_compute(waiting_ns);
-    for (struct ht_watch *watch = ht_watches; watch < ht_watches + ht_slots_used(); watch++)
+    HT_EACH_WATCH (watch)
         if (computing || completing > (watch->completed_at == sampler.now))
             watch->others_worked_at = sampler.now;
-}
-
-static int64_t waiting_since(const struct ht_watch *watch)
-{
-    return ht_watch_is_polling(watch) ? watch->polling_since : watch->last.frame ? watch->since : INT64_MAX;
-}
-
-/* Picks the thread that has waited longest, or else the one that moved last. */
-static const struct ht_watch *most_telling(void)
-{
-    const struct ht_watch *best = NULL;
-    for (const struct ht_watch *watch = ht_watches; watch < ht_watches + ht_slots_used(); watch++)
-        if (watch->tid && watch->last.id &&
-            (!best || waiting_since(watch) < waiting_since(best) ||
-             (waiting_since(best) == INT64_MAX && watch->since > best->since)))
-            best = watch;
-    return best;
-}
-
-static void publish_whereabouts(void)
-{
-    const struct ht_watch *watch = most_telling();
-    struct ht_whereabouts where = ht_process->where;
-    struct ht_module module;
-
-    if (!watch)
-        return;
-    where.id = watch->last.id;
-    where.inside = waiting_since(watch) != INT64_MAX;
-    where.milliseconds = sampler.now - (where.inside ? waiting_since(watch) : watch->since);
-
-    unsigned index = watch->last.done / HT_DONE_STEP - !where.inside;
-    const struct ht_call *call = &watch->slot->recent[index % HT_RECENT];
-    uintptr_t caller = call->id == where.id ? call->caller : 0;
-    if (caller != sampler.published_caller) {
-        sampler.published_caller = caller;
-        where.module = 0;
-        if (caller && ht_module_find(caller, &module)) {
-            ht_module_log(&module);
-            where.module = module.id;
-            where.offset = caller - module.bias;
-        }
-    }
-    ht_process->where = where;
 }
 
 void ht_sample(int64_t now)
@@ -313,12 +257,13 @@ void ht_sample(int64_t now)
 
     sampler.elapsed = now - sampler.now;
     sampler.now = now;
-    for (unsigned i = 0; i < ht_slots_used(); i++) {
-        struct ht_watch *watch = &ht_watches[i];
-        int tid = ht_slot_owner(i);
+    HT_EACH_WATCH (watch) {
+        int tid = HT_LOAD(watch->slot->tid);
+        tid = tid > 0 ? tid : 0;
         if (tid != watch->tid)
             *watch = (struct ht_watch){.tid = tid,
-                                       .slot = &ht_process->slots[i],
+                                       .slot = watch->slot,
+                                       .stall = watch->stall,
                                        .since = now,
                                        .completed_at = NEVER,
                                        .others_worked_at = NEVER,
@@ -327,9 +272,9 @@ void ht_sample(int64_t now)
         waiting_ns = cpu_ns < 0 || waiting_ns < 0 ? -1 : waiting_ns + cpu_ns;
     }
     note_work_of_others(waiting_ns);
-    if (sampler.completed_at == now)
+    /* A thread that has no slot may be working. */
+    if (sampler.completed_at == now || HT_LOAD(ht_untimed_threads))
         HT_STORE(ht_node->active_at, ht_now_ms());
-    publish_whereabouts();
 }
 
 static bool outlasts(unsigned id, int64_t since, struct ht_overrun *overrun)

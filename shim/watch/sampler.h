@@ -3,11 +3,11 @@
 #ifndef HT_SAMPLER_H
 #define HT_SAMPLER_H
 
-#include "common/table.h"
+#include "shim/state/slot.h"
 #include "shim/watch/polling.h"
 
 /* What has been seen of one slot. */
-struct ht_watch {
+struct __attribute__((may_alias)) ht_watch {
     int tid; /* 0 if the slot is free */
     struct ht_slot *slot;
     struct ht_sighting {
@@ -25,9 +25,22 @@ struct ht_watch {
     int64_t cpu_ns;                    /* its CPU clock at the last tick, or 0 if that was not read */
     uint64_t user_ticks, system_ticks; /* as last read */
     int64_t in_user, in_kernel;        /* their recent growth */
+
+    /* What has been logged of its stall. This outlasts the thread, so that its recovery is logged too. */
+    struct ht_stall {
+        int tid; /* 0 if there is none */
+        enum { HT_LOGGED_NOTHING, HT_LOGGED_LISTENER, HT_LOGGED_STALL } logged;
+        int64_t since;
+        bool listener, forgiven;
+    } stall;
 };
 
-extern struct ht_watch ht_watches[HT_MAX_SLOTS];
+_Static_assert(sizeof(struct ht_watch) <= sizeof((struct ht_slot *)0)->watch, "it must fit its slot");
+
+/* Returns the entry after `watch`, or with NULL the first, or NULL at the end. */
+struct ht_watch *ht_watch_next(const struct ht_watch *watch);
+
+#define HT_EACH_WATCH(watch) for (struct ht_watch *watch = NULL; (watch = ht_watch_next(watch));)
 
 /* A wait that has outlasted its timeout. */
 struct ht_overrun {
@@ -38,7 +51,7 @@ struct ht_overrun {
 
 void ht_sampler_prepare(int64_t tick);
 
-/* Looks at every slot, and publishes this process's activity and whereabouts in the node table. */
+/* Looks at every slot, and publishes this process's activity in the node table. */
 void ht_sample(int64_t now);
 
 /* Returns the time of the last sample, and of the last one that saw a watched call completed. */
@@ -56,8 +69,5 @@ bool ht_watch_drop_abandoned(struct ht_watch *watch, bool thorough);
 
 /* Returns a thread's entry, or NULL. */
 struct ht_watch *ht_watch_of(int tid);
-
-/* Returns the CPU time of a thread of this process, or 0. */
-int64_t ht_thread_cpu_ns(int tid);
 
 #endif

@@ -1,14 +1,13 @@
 #include "shim/watch/snapshot.h"
 
-#include "shim/describe.h"
-#include "shim/log.h"
-#include "shim/peek.h"
-#include "shim/process.h"
-#include "shim/system.h"
-#include "shim/threads.h"
-#include "shim/unwind/image.h"
+#include "shim/base/peek.h"
+#include "shim/base/system.h"
+#include "shim/log/log.h"
+#include "shim/stack/image.h"
+#include "shim/state/process.h"
+#include "shim/state/rounds.h"
+#include "shim/state/table.h"
 #include "shim/watch/calls.h"
-#include "shim/watch/rounds.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -34,8 +33,8 @@ static struct {
     int64_t began, interval_us;
     bool stuck;
     struct ht_text json;
-} shot HT_LARGE;
-static char record[HT_RECORD_MAX] HT_LARGE;
+} shot;
+static char record[HT_RECORD_MAX];
 
 struct ht_text ht_long_record(void)
 {
@@ -132,7 +131,7 @@ static uint32_t calls_of(int tid)
     /* A thread that repeats a test goes in and out all the time, and gets nowhere. */
     bool in_call = watch->slot->anchor.frame && ht_call_info(watch->slot->id)->manner == HT_MANNER_CALL;
     return watch->slot->done + in_call +
-           (ht_call_info(watch->slot->id)->api == HT_API_UCX ? 0 : watch->slot->hits * 2);
+           (ht_api_of(watch->slot->id)->keepalive_ms ? 0 : watch->slot->hits * 2);
 }
 
 static void take_stack(const struct thread *thread, const struct ht_slot *slot, struct ht_capture *capture)
@@ -203,10 +202,9 @@ static void begin_part(void)
     if (shot.parts++) {
         ht_json_bool(json, "more", true);
     } else {
-        if (ht_mpi_describe_process)
-            ht_mpi_describe_process(json);
-        if (ht_cuda_describe_process)
-            ht_cuda_describe_process(json);
+        if (HT_LOAD(ht_untimed_threads))
+            ht_json_int(json, "untimed_threads", HT_LOAD(ht_untimed_threads));
+        HT_CALL_HOOKS(describe_process, json);
     }
     ht_json_array(json, "threads");
 }

@@ -2,8 +2,9 @@
 #ifndef HT_SNAPSHOT_H
 #define HT_SNAPSHOT_H
 
-#include "shim/json.h"
-#include "shim/unwind/capture.h"
+#include "shim/base/json.h"
+#include "shim/stack/capture.h"
+#include "shim/state/layout.h"
 
 struct ht_snapshot {
     const char *round;

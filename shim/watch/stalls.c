@@ -1,15 +1,16 @@
 #include "shim/watch/stalls.h"
 
-#include "shim/log.h"
+#include "shim/base/system.h"
 #include "shim/log/control.h"
 #include "shim/log/directory.h"
-#include "shim/process.h"
-#include "shim/slot.h"
-#include "shim/system.h"
+#include "shim/log/entry.h"
+#include "shim/log/log.h"
+#include "shim/state/process.h"
+#include "shim/state/rounds.h"
+#include "shim/state/table.h"
 #include "shim/watch/action.h"
 #include "shim/watch/calls.h"
 #include "shim/watch/on_stall.h"
-#include "shim/watch/rounds.h"
 #include "shim/watch/snapshot.h"
 
 #include <string.h>
@@ -25,17 +26,9 @@ static struct {
     int64_t condemning_since; /* or -1 */
 } judge;
 
-/* What was logged about each slot's thread. */
-static struct account {
-    int tid;
-    enum { LOGGED_NOTHING, LOGGED_LISTENER, LOGGED_STALL } logged;
-    int64_t since;
-    bool seen, forgiven;
-} accounts[HT_MAX_SLOTS];
-
 void ht_stalls_prepare(void)
 {
-    memset(accounts, 0, sizeof accounts);
+
     memset(&judge, 0, sizeof judge);
     judge.condemning_since = -1;
 }
@@ -92,49 +85,56 @@ static void log_stall(const struct ht_watch *watch, const struct ht_overrun *ove
         ht_json_bool(&json, "listener", true);
     else
         ht_json_string(&json, "round", round.name);
+    ht_json_unlogged(&json, ht_process);
     ht_json_open_calls(&json, watch);
     ht_log_event(&json);
 }
 
-static void log_recovery(int tid, int64_t milliseconds)
+static void end_stall(struct ht_stall *stall, int64_t now)
 {
-    char buffer[256];
+    char buffer[384];
     struct ht_text json = HT_TEXT(buffer);
-
-    ht_log_begin(&json, "recovered");
-    ht_json_int(&json, "tid", tid);
-    ht_json_seconds(&json, "seconds", milliseconds);
-    ht_log_event(&json);
+    int64_t lasted = now - stall->since;
+    if (stall->logged != HT_LOGGED_NOTHING) {
+        ht_log_begin(&json, "recovered");
+        ht_json_int(&json, "tid", stall->tid);
+        ht_json_seconds(&json, "seconds", lasted);
+        ht_json_unlogged(&json, ht_process);
+        ht_log_event(&json);
+    } else if (!stall->listener) {
+        ht_process->unlogged_stalls++;
+        if (lasted > ht_process->longest_unlogged_ms)
+            ht_process->longest_unlogged_ms = lasted;
+    }
+    *stall = (struct ht_stall){0};
 }
 
 /* Returns true if the thread's stall calls for the action. */
-static bool judge_thread(struct ht_watch *watch, struct account *account, int64_t now)
+static bool judge_thread(struct ht_watch *watch, int64_t now)
 {
+    struct ht_stall *stall = &watch->stall;
     struct ht_overrun overrun;
     bool over = ht_watch_overrun(watch, &overrun);
 
-    if (account->seen && (!over || account->tid != watch->tid)) {
-        if (account->logged != LOGGED_NOTHING)
-            log_recovery(account->tid, now - account->since);
-        *account = (struct account){0};
-    }
-    if (!over || (!account->seen && !overrun.polling && ht_watch_drop_abandoned(watch, true)))
+    if (stall->tid && (!over || stall->tid != watch->tid))
+        end_stall(stall, now);
+    if (!over || (!stall->tid && !overrun.polling && ht_watch_drop_abandoned(watch, true)))
         return false;
-    if (!account->seen)
-        *account = (struct account){.tid = watch->tid, .since = overrun.since, .seen = true};
+    if (!stall->tid)
+        *stall = (struct ht_stall){.tid = watch->tid, .since = overrun.since};
+    stall->listener = overrun.listener;
 
     /* A stall that its ration keeps out of the log now is logged when the ration allows. */
-    unsigned wanted = overrun.listener ? LOGGED_LISTENER : LOGGED_STALL;
-    unsigned kind = ht_call_info(overrun.id)->class;
-    bool needs_quiet = kind == HT_CLASS_MPI || kind == HT_CLASS_PROGRESS;
-    bool condemns = ht_settings.action != HT_ACTION_REPORT && !overrun.listener && !account->forgiven &&
+    unsigned wanted = overrun.listener ? HT_LOGGED_LISTENER : HT_LOGGED_STALL;
+    bool needs_quiet = ht_class_waits_for_peers(ht_call_info(overrun.id)->class);
+    bool condemns = ht_settings.action != HT_ACTION_REPORT && !overrun.listener && !stall->forgiven &&
                     (!needs_quiet || now - judge.active_at >= overrun.timeout);
     bool last_chance =
         condemns && judge.condemning_since >= 0 && now - judge.condemning_since >= ht_settings.grace / 2;
-    if (account->logged < wanted &&
+    if (stall->logged < wanted &&
         (last_chance ||
          ht_ration_take(overrun.listener ? &judge.listeners : &judge.stalls, BURST, RATION_MS))) {
-        account->logged = wanted;
+        stall->logged = wanted;
         log_stall(watch, &overrun, now);
     }
     return condemns;
@@ -159,8 +159,8 @@ void ht_stalls_judge(int64_t now)
     bool condemned = false;
 
     follow_activity(now);
-    for (unsigned i = 0; i < ht_slots_used(); i++)
-        condemned |= judge_thread(&ht_watches[i], &accounts[i], now);
+    HT_EACH_WATCH (watch)
+        condemned |= judge_thread(watch, now);
     if (!condemned || judge.condemning_since < 0)
         judge.condemning_since = condemned ? now : -1;
 
@@ -178,7 +178,7 @@ bool ht_stalls_are_condemning(void)
 
 void ht_stalls_forgive(void)
 {
-    for (unsigned i = 0; i < HT_MAX_SLOTS; i++)
-        accounts[i].forgiven = accounts[i].seen;
+    HT_EACH_WATCH (watch)
+        watch->stall.forgiven = watch->stall.tid;
     judge.condemning_since = -1;
 }

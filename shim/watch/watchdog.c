@@ -1,21 +1,21 @@
 #include "shim/watch/watchdog.h"
 
-#include "shim/gate.h"
-#include "shim/log.h"
+#include "shim/base/system.h"
 #include "shim/log/console.h"
-#include "shim/node/neighbours.h"
-#include "shim/node/segment.h"
-#include "shim/node/table.h"
-#include "shim/process.h"
-#include "shim/signal/faults.h"
-#include "shim/signal/termination.h"
-#include "shim/system.h"
-#include "shim/unwind/unwind.h"
+#include "shim/log/log.h"
+#include "shim/pin/gate.h"
+#include "shim/pin/segment.h"
+#include "shim/stack/unwind.h"
+#include "shim/state/neighbours.h"
+#include "shim/state/process.h"
+#include "shim/state/rounds.h"
+#include "shim/state/table.h"
 #include "shim/watch/action.h"
-#include "shim/watch/rounds.h"
+#include "shim/watch/neighbours.h"
 #include "shim/watch/sampler.h"
 #include "shim/watch/snapshot.h"
 #include "shim/watch/stalls.h"
+#include "shim/watch/whereabouts.h"
 
 #include <string.h>
 
@@ -23,7 +23,7 @@
 #define SHORTEST_TICK_MS 20
 #define LATE_MS 1000 /* a tick later than this was suspended, not just kept from a core */
 #define INTERVAL_MS 120
-#define ERRAND_MS 2000
+#define REQUEST_MS 2000
 
 static struct watchdog {
     int64_t tick, clock, sampled_at; /* `clock` leaves out suspensions; sampled_at is monotonic */
@@ -31,7 +31,7 @@ static struct watchdog {
     struct ht_ration rounds;
     bool stopping;
 
-    uint32_t errand_taken, errands_posted, errands_done;
+    uint32_t request_taken, requests_posted, requests_done;
     void (*work)(void *context);
     void *context;
 } dog;
@@ -63,18 +63,18 @@ void ht_watchdog_stop(void)
 
 bool ht_watchdog_delegate(void (*work)(void *context), void *context)
 {
-    int64_t deadline = ht_now_ms() + ERRAND_MS;
+    int64_t deadline = ht_now_ms() + REQUEST_MS;
 
-    while (!HT_CAS(dog.errand_taken, 0, 1)) {
+    while (!HT_CAS(dog.request_taken, 0, 1)) {
         if (ht_now_ms() >= deadline)
             return false;
         ht_sleep_ms(2);
     }
     dog.work = work;
     dog.context = context;
-    uint32_t number = HT_ADD(dog.errands_posted, 1);
+    uint32_t number = HT_ADD(dog.requests_posted, 1);
     ht_futex_ring(&ht_process->bell);
-    return ht_await(&dog.errands_done, number, deadline - ht_now_ms());
+    return ht_await(&dog.requests_done, number, deadline - ht_now_ms());
 }
 
 static void sample(void)
@@ -85,16 +85,17 @@ static void sample(void)
     dog.clock += elapsed > dog.tick + LATE_MS ? dog.tick : elapsed;
     HT_ADD(ht_process->beat, 1);
     ht_sample(dog.clock);
+    ht_whereabouts_publish();
 }
 
-static void run_errand(void)
+static void run_request(void)
 {
-    if (HT_LOAD(dog.errands_posted) == dog.errands_done)
+    if (HT_LOAD(dog.requests_posted) == dog.requests_done)
         return;
     sample();
     dog.work(dog.context);
-    ht_futex_ring(&dog.errands_done);
-    HT_STORE(dog.errand_taken, 0);
+    ht_futex_ring(&dog.requests_done);
+    HT_STORE(dog.request_taken, 0);
 }
 
 /* Answers each round once, in order: a dump's requester waits for its own. */
@@ -130,22 +131,25 @@ void ht_watchdog_run(void)
     while (!HT_LOAD(dog.stopping)) {
         uint32_t bell = HT_LOAD(ht_process->bell);
 
-        ht_table_check();
+        const char *damaged = ht_table_check();
+        if (damaged)
+            ht_warn("table", "the node table %s was damaged; a dead or stopped rank will not be noticed",
+                    damaged);
         ht_unwind_follow();
-        run_errand();
+        run_request();
         if (ht_now_ms() - dog.sampled_at >= dog.tick) {
             sample();
             ht_gates_watch(dog.clock);
             ht_neighbours_watch(dog.clock);
             if (HT_LOAD(ht_process->status) == HT_STATUS_RUNNING)
                 ht_stalls_judge(dog.clock);
-            ht_faults_watch();
-            ht_termination_watch();
+            HT_CALL_HOOKS(at_tick);
             if (ht_ration_take(&follows, 1, 5000))
                 ht_console_follow();
         }
         if (HT_LOAD(ht_process->status) == HT_STATUS_RUNNING) {
-            ht_action_follow();
+            if (ht_action_follow())
+                ht_stalls_forgive();
             answer_rounds();
         }
         ht_futex_wait(&ht_process->bell, bell, dog.sampled_at + dog.tick - ht_now_ms());

@@ -16,7 +16,7 @@ NOT_IN_THE_TABLE = """
 
 
 def rows(api):
-    text = (ROOT / f"common/calls_{api}.def").read_text()
+    text = (ROOT / f"shim/api/{api}/calls.def").read_text()
     return [[column.strip(' "') for column in row.split(",")] for row in re.findall(r"(?m)^HT_CALL\(([^()]*)", text)]
 
 

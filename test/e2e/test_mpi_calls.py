@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pytest
 from harness import (
-    BUILD,
     LIBRARY,
     MPICH,
     OPEN_MPI,
@@ -28,15 +27,6 @@ on_both = pytest.mark.parametrize(**on(BOTH))
 
 def stalled_arguments(job):
     return {stall["rank"]: stall["calls"][0]["args"] for stall in open_stalls(job.records())}
-
-
-@pytest.fixture(scope="module")
-def portable_library():
-    """The shim as other processors get it, with its wrappers in C alone."""
-    directory = BUILD / "test/portable"
-    command = ["make", "-s", "-C", ROOT, "shim", f"BUILD={directory}", "CFLAGS=-O1 -DHT_MPI_PORTABLE"]
-    subprocess.run(command, check=True, timeout=900)
-    return directory / "lib/libhangtrap.so"
 
 
 def check_requests(job, mpi, **options):
@@ -71,10 +61,6 @@ def test_peers_on_any_communicator_come_out_as_world_ranks(job, mpi):
     check_requests(job, mpi)
 
 
-def test_the_portable_wrappers_record_the_same(job, portable_library):
-    check_requests(job, BOTH[0], env={"LD_PRELOAD": portable_library})
-
-
 def check_shapes(job, mpi, **options):
     diagnose(job, mpi, 2, mpi.build("mpi/shapes.c"), **options)
     requests = stalled_arguments(job)[0]["requests"]
@@ -94,10 +80,6 @@ def check_shapes(job, mpi, **options):
 @on_both
 def test_stacked_arguments_and_crowded_communicators_are_recorded(job, mpi):
     check_shapes(job, mpi)
-
-
-def test_the_portable_wrappers_record_those_too(job, portable_library):
-    check_shapes(job, MPICH, env={"LD_PRELOAD": portable_library})
 
 
 @on_both
@@ -206,7 +188,7 @@ def test_weak_references_to_calls_that_the_mpi_lacks_stay_null(job, mpi):
 
 
 def table_rows():
-    text = (ROOT / "common/calls_mpi.def").read_text()
+    text = (ROOT / "shim/api/mpi/calls.def").read_text()
     return [[word.strip() for word in row.split(",")] for row in re.findall(r"^HT_CALL\((.*)\)$", text, re.M)]
 
 

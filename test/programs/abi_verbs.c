@@ -3,7 +3,7 @@
 #undef ibv_reg_mr
 #undef ibv_reg_mr_iova
 
-#include "shim/hooks/verbs_abi.h"
+#include "shim/api/verbs/abi.h"
 
 #define SAME_FIELD(ours, our_field, real, real_field)                                            \
     _Static_assert(offsetof(struct ours, our_field) == offsetof(struct real, real_field) &&      \

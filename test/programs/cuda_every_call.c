@@ -25,7 +25,7 @@ static void *find(const char *route, char *name)
         const char *name;
         void *function;
     } linked[] = {
-#include "common/calls_cuda.def"
+#include "shim/api/cuda/calls.def"
     };
     for (size_t i = 0; i < sizeof linked / sizeof linked[0]; i++)
         if (strcmp(route, "linked") == 0 && strcmp(name, linked[i].name) == 0)

@@ -1,11 +1,11 @@
 /* Compiles only if each CUDA wrapper has the type that the toolkit's headers give its function. With
  * SHIM_TYPES it prints the parameters' sizes as the shim declares them, and otherwise as the toolkit does. */
-#include "shim/hooks/cuda_errors.h"
+#include "shim/api/cuda/errors.h"
 
 #include <stdio.h>
 
 #ifdef SHIM_TYPES
-#include "shim/hooks/cuda_types.h"
+#include "shim/api/cuda/types.h"
 #else
 #define __CUDA_API_VERSION_INTERNAL /* NOLINT: declares every variant under its own name */
 #include <cuda.h>
@@ -14,7 +14,7 @@
 /* The wrappers return unsigned, which is compatible with both CUresult and cudaError_t. */
 #define HT_CALL(name, class, manner, role, parameters, ...) \
     _Static_assert(__builtin_types_compatible_p(__typeof__(name), unsigned parameters), #name); /* NOLINT */
-#include "common/calls_cuda.def"
+#include "shim/api/cuda/calls.def"
 
 #define SAME_NUMBER(name, code) _Static_assert(CUDA_ERROR_##name == (code), #name);
 HT_CUDA_ERRORS(SAME_NUMBER)

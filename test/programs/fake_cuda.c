@@ -13,7 +13,7 @@
  */
 #include "test/programs/fake_cuda.h"
 
-#include "shim/hooks/cuda.h"
+#include "shim/api/cuda/cuda.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -188,7 +188,7 @@ static void *function_named(const char *name)
         const char *name;
         void *function;
     } functions[] = {
-#include "common/calls_cuda.def"
+#include "shim/api/cuda/calls.def"
         HT_CALL(cuDriverGetVersion)};
 #undef HT_CALL
 
@@ -278,7 +278,7 @@ static CUresult answer(const char *name, enum ht_cuda_role role, const uintptr_t
     {                                                                              \
         return answer(#name, HT_ROLE_##role, WORDS arguments, WORDS(__VA_ARGS__)); \
     }
-#include "common/calls_cuda.def"
+#include "shim/api/cuda/calls.def"
 
 CUresult cuCtxGetDevice(CUdevice *gpu)
 {

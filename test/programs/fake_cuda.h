@@ -2,10 +2,10 @@
 #ifndef FAKE_CUDA_H
 #define FAKE_CUDA_H
 
-#include "shim/hooks/cuda_types.h"
+#include "shim/api/cuda/types.h"
 
 #define HT_CALL(name, class, manner, role, parameters, ...) CUresult name parameters;
-#include "common/calls_cuda.def"
+#include "shim/api/cuda/calls.def"
 #undef HT_CALL
 
 CUresult cuCtxGetDevice(CUdevice *gpu);

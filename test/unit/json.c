@@ -1,5 +1,5 @@
-/* Links: shim/json.c common/text.c */
-#include "shim/json.h"
+/* Links: shim/base/json.c common/text.c */
+#include "shim/base/json.h"
 #include "test/unit/unit.h"
 
 START_TEST(members_nest_and_numbers_are_exact)

@@ -1,12 +1,15 @@
-/* Links: shim/ledger.c shim/json.c common/text.c common/calls.c */
-#include "shim/ledger.h"
+/* Links: shim/pin/ledger.c shim/base/json.c common/text.c shim/base/api.c */
+#include "shim/pin/ledger.h"
 
-#include "common/calls.h"
-#include "shim/stack.h"
+#include "shim/base/api.h"
+#include "shim/stack/stack.h"
 #include "test/unit/unit.h"
 
 #include <pthread.h>
 #include <string.h>
+
+static const struct ht_api no_calls = {.name = "test"};
+HT_LIST_APIS(&no_calls);
 
 void ht_json_caller(struct ht_text *json, const char *key, uintptr_t address)
 {
@@ -92,7 +95,7 @@ START_TEST(entries_keep_all_their_fields_until_there_are_too_many_origins)
                                          SIZE_MAX - i,
                                          UINTPTR_MAX - i / 16,
                                          UINT32_MAX - (i & 1),
-                                         HT_CALL_cuInit + (i >> 1 & 1),
+                                         HT_FIRST_ID(0) + (i >> 1 & 1),
                                          i >> 2 & 1,
                                          255 * (i >> 3 & 1)};
         for (int again = 0; again < 2; again++) {

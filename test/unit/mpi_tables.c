@@ -1,7 +1,7 @@
 /* The MPI tables at sizes that a test job cannot reach, on a model of MPI's groups.
- * Links: shim/mpi/members.c shim/mpi/comms.c shim/mpi/requests.c shim/json.c common/text.c */
-#include "shim/mpi/library.h"
-#include "shim/mpi/requests.h"
+ * Links: shim/api/mpi/members.c shim/api/mpi/comms.c shim/api/mpi/requests.c shim/base/json.c common/text.c */
+#include "shim/api/mpi/library.h"
+#include "shim/api/mpi/requests.h"
 #include "test/unit/unit.h"
 
 #include <string.h>

@@ -1,5 +1,5 @@
-/* Links: shim/peek.c */
-#include "shim/peek.h"
+/* Links: shim/base/peek.c */
+#include "shim/base/peek.h"
 #include "test/unit/unit.h"
 
 #include <string.h>

@@ -1,8 +1,8 @@
-/* Links: shim/log/queue.c shim/system.c common/text.c */
+/* Links: shim/log/queue.c shim/base/system.c common/text.c */
 #include "shim/log/queue.h"
 #include "test/unit/unit.h"
 
-#include "shim/system.h"
+#include "shim/base/system.h"
 
 #include <pthread.h>
 #include <string.h>

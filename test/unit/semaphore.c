@@ -1,8 +1,8 @@
-/* Links: shim/node/semaphore.c shim/system.c common/text.c */
-#include "shim/node/semaphore.h"
+/* Links: shim/pin/semaphore.c shim/base/system.c common/text.c */
+#include "shim/pin/semaphore.h"
 #include "test/unit/unit.h"
 
-#include "shim/system.h"
+#include "shim/base/system.h"
 
 #include <linux/futex.h>
 #include <pthread.h>

@@ -1,7 +1,7 @@
 /* Calls each wrapper with made-up words, and prints what does not come through. Built with -DLIBRARY, this is
  * the MPI behind them. Both halves keep frame pointers. */
-#include "shim/mpi/calls.h"
-#include "shim/mpi/library.h"
+#include "shim/api/mpi/calls.h"
+#include "shim/api/mpi/library.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -28,7 +28,7 @@ int (*behind)(const char *name, const word *words, const word *frame);
 #define LARGE_0(name)
 #define LARGE_1(name) DEFINE(name##_c) DEFINE(P##name##_c)
 #define HT_CALL(name, class, manner, kind, arity, large, ...) DEFINE(name) DEFINE(P##name) LARGE_##large(name)
-#include "common/calls_mpi.def"
+#include "shim/api/mpi/calls.def"
 #else
 static const struct row {
     const char *name;
@@ -37,7 +37,7 @@ static const struct row {
 } rows[] = {
 #define HT_CALL(name, class, manner, kind, arity, large, ...) \
     {#name, large, HT_MPI_ROW(kind, arity, large, __VA_ARGS__)},
-#include "common/calls_mpi.def"
+#include "shim/api/mpi/calls.def"
 };
 
 enum mode { FIRST, AGAIN, FAILS, IN_VAIN, NESTED, MODES };

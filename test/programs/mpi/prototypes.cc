@@ -6,7 +6,7 @@
 
 #define class class_
 extern "C" {
-#include "shim/mpi/library.h"
+#include "shim/api/mpi/library.h"
 }
 #undef class
 

@@ -1,0 +1,294 @@
+/* Turns the raw arguments of MPI calls into what hangtrap-log(5) specifies, from the shim's tables alone. */
+#include "shim/api/mpi/describe.h"
+
+#include "shim/api/mpi/datatypes.h"
+#include "shim/api/mpi/events.h"
+#include "shim/api/mpi/library.h"
+#include "shim/api/mpi/requests.h"
+#include "shim/base/peek.h"
+#include "shim/base/system.h"
+#include "shim/log/log.h"
+
+#include <string.h>
+
+enum {
+    MAX_LISTED_REQUESTS = 64,
+    MAX_EXAMINED_REQUESTS = 65536,
+    PROCESS_BYTES = 8000,
+    DEFINITION_BYTES = 12288,
+    ANY = -1,
+    NOBODY = -2,
+};
+
+/* A call that is open has a live communicator; a request's or a past call's may have been freed since. */
+enum age { OPEN, PENDING, PAST };
+
+static void define_comm(const struct ht_mpi_comm *comm)
+{
+    char buffer[DEFINITION_BYTES];
+    struct ht_text json = HT_TEXT(buffer);
+    bool inter = comm->local->hash != comm->peers->hash;
+    bool local_first = comm->local->runs[0].first <= comm->peers->runs[0].first;
+
+    ht_log_begin_definition(&json, "comm");
+    ht_json_int(&json, "size", comm->local->size + (inter ? comm->peers->size : 0));
+    ht_json_string(&json, "made_by", ht_call_info(comm->made_by)->name);
+    ht_mpi_json_members(&json, "members", local_first ? comm->local : comm->peers);
+    if (inter)
+        ht_mpi_json_members(&json, "others", local_first ? comm->peers : comm->local);
+    ht_log_define_as(&json, comm->id);
+}
+
+/* Returns a peer or root as a world rank, ANY or NOBODY. */
+static int world_rank(const struct ht_mpi_comm *comm, int rank)
+{
+    if (rank == ht_mpi.any_source)
+        return ANY;
+    if (rank == ht_mpi.root)
+        return ht_mpi.rank;
+    rank = ht_mpi_world_rank(comm->peers, rank);
+    return rank < 0 ? NOBODY : rank;
+}
+
+static void add_peer(struct ht_text *json, const char *key, const struct ht_mpi_comm *comm, int rank)
+{
+    rank = world_rank(comm, rank);
+    if (rank != NOBODY)
+        ht_json_int(json, key, rank);
+}
+
+static void add_peers(struct ht_text *json, const struct ht_mpi_row *row,
+                      const struct ht_mpi_arguments *arguments, const struct ht_mpi_comm *comm)
+{
+    ht_json_hex(json, "comm", comm->id);
+    if (ht_mpi_is_numbered(row->kind) && !HT_LOAD(ht_mpi_lost_track))
+        ht_json_int(json, "number", arguments->number);
+    if (row->peer) {
+        const char *key = row->kind == HT_MPI_COLLECTIVE ? "root" : row->kind == HT_MPI_RECV ? "from" : "to";
+        add_peer(json, key, comm, arguments->peer);
+    }
+    if (row->kind == HT_MPI_EXCHANGE)
+        add_peer(json, "from", comm, arguments->source);
+}
+
+static void add_operation(struct ht_text *json, unsigned id, const struct ht_mpi_arguments *arguments,
+                          enum age age)
+{
+    const struct ht_mpi_row *row = ht_mpi_row_of(id);
+    struct ht_mpi_comm comm;
+
+    if (row->comm && ht_mpi_comm_read(ht_mpi_comm_place(arguments->comm), &comm) &&
+        !(comm.freed && age == OPEN)) {
+        add_peers(json, row, arguments, &comm);
+        if (age != PAST && comm.id != HT_MPI_WORLD_ID)
+            define_comm(&comm);
+    }
+    if (row->tag)
+        ht_json_int(json, row->kind == HT_MPI_ABORT ? "code" : "tag", arguments->tag);
+    if (row->kind == HT_MPI_EXCHANGE)
+        ht_json_int(json, "recv_tag", arguments->source_tag);
+    if (row->datatype) {
+        int64_t size = ht_mpi_datatype_size(arguments->datatype), bytes;
+        if (size && !__builtin_mul_overflow(size, arguments->count, &bytes))
+            ht_json_int(json, "bytes", bytes);
+        else
+            ht_json_int(json, "count", arguments->count);
+    }
+}
+
+static void add_named(struct ht_text *json, unsigned id, const struct ht_mpi_arguments *arguments,
+                      enum age age)
+{
+    ht_json_object(json, NULL);
+    ht_json_string(json, "name", ht_call_info(id)->name);
+    add_operation(json, id, arguments, age);
+    ht_json_end_object(json);
+}
+
+struct listing {
+    struct ht_text *json;
+    int64_t listed, unknown;
+};
+
+static void list_request(struct listing *listing, uint32_t handle)
+{
+    struct ht_mpi_request request;
+
+    if (ht_mpi_request_is_done(handle))
+        return;
+    if (listing->listed == MAX_LISTED_REQUESTS || HT_LOAD(ht_mpi_lost_track) ||
+        !ht_mpi_request_read(handle, &request)) {
+        listing->unknown++;
+        return;
+    }
+    add_named(listing->json, request.id, &request.arguments, PENDING);
+    listing->listed++;
+}
+
+static void list_array(struct listing *listing, uintptr_t address, int64_t count)
+{
+    uint32_t words[128];
+    int64_t stride = (int64_t)(ht_mpi.handle_size / sizeof words[0]),
+            most = (int64_t)HT_COUNT(words) / stride;
+    int64_t done = 0;
+
+    while (done < count && done < MAX_EXAMINED_REQUESTS) {
+        int64_t chunk = count - done < most ? count - done : most;
+        if (!ht_peek(address + (size_t)done * ht_mpi.handle_size, words, (size_t)chunk * ht_mpi.handle_size))
+            break;
+        for (int64_t i = 0; i < chunk; i++)
+            list_request(listing, words[i * stride]);
+        done += chunk;
+    }
+    if (done < count)
+        listing->unknown += count - done;
+}
+
+/* What else a loop tests, beside the call in hand. */
+struct other_tests {
+    struct other_test {
+        uint32_t id, key;
+    } items[1 << HT_TEST_BITS];
+    unsigned count;
+    bool more; /* some keep displacing each other */
+};
+
+static struct other_tests other_tests_of(const struct ht_call *call, const struct ht_slot *slot,
+                                         uint32_t made)
+{
+    uint32_t own = ht_mpi_test_key(*ht_mpi_row_of(call->id), (const struct ht_mpi_arguments *)call->arg);
+    const struct ht_tests *tests = &slot->tests;
+    struct other_tests others = {.more = slot->polls - tests->displaced_at < made / 2};
+
+    for (size_t i = 0; i < HT_COUNT(tests->keys); i++)
+        if (tests->ids[i] && tests->keys[i] != own && slot->polls - tests->used_at[i] < made)
+            others.items[others.count++] = (struct other_test){tests->ids[i], tests->keys[i]};
+    return others;
+}
+
+static void add_requests(struct ht_text *json, const struct ht_mpi_row *row,
+                         const struct ht_mpi_arguments *arguments, const struct other_tests *others)
+{
+    struct listing listing = {json, 0, others->more};
+
+    ht_json_array(json, "requests");
+    if (row->count)
+        list_array(&listing, arguments->requests, arguments->count);
+    else
+        list_request(&listing, (uint32_t)arguments->requests);
+    for (const struct other_test *test = others->items; test < others->items + others->count; test++) {
+        if (ht_mpi_row_of(test->id)->request && !ht_mpi_row_of(test->id)->count)
+            list_request(&listing, test->key);
+        else
+            listing.unknown++;
+    }
+    ht_json_end_array(json);
+    if (listing.unknown)
+        ht_json_int(json, "unknown", listing.unknown);
+}
+
+static void describe(struct ht_text *json, const struct ht_call *call, bool open,
+                     const struct other_tests *others)
+{
+    const struct ht_mpi_arguments *arguments = (const struct ht_mpi_arguments *)call->arg;
+    const struct ht_mpi_row *row = ht_mpi_row_of(call->id);
+    bool test = ht_call_info(call->id)->manner == HT_MANNER_TEST;
+
+    if (HT_LOAD(ht_mpi.flavour) == HT_MPI_UNKNOWN)
+        return;
+    if (row->kind != HT_MPI_WAIT && row->kind != HT_MPI_STATUS) {
+        add_operation(json, call->id, arguments, open || test ? OPEN : PAST);
+        if (others->count || others->more)
+            ht_json_int(json, "unknown", others->count + others->more);
+    } else if ((open || test) && arguments->requests) {
+        add_requests(json, row, arguments, others);
+    }
+}
+
+void ht_mpi_describe(struct ht_text *json, const struct ht_call *call, bool open)
+{
+    describe(json, call, open, &(struct other_tests){.count = 0});
+}
+
+void ht_mpi_describe_loop(struct ht_text *json, const struct ht_call *call, const struct ht_slot *slot,
+                          uint32_t tests)
+{
+    struct other_tests others = other_tests_of(call, slot, tests);
+    describe(json, call, true, &others);
+}
+
+void ht_mpi_json_send(struct ht_text *json, const struct ht_call *call)
+{
+    unsigned kind = ht_mpi_row_of(call->id)->kind;
+
+    if (ht_mpi.flavour != HT_MPI_UNKNOWN && (kind == HT_MPI_SEND || kind == HT_MPI_EXCHANGE))
+        add_named(json, call->id, (const struct ht_mpi_arguments *)call->arg, PAST);
+}
+
+static void add_history(struct ht_text *json, const struct ht_mpi_comm *comm, uint32_t depth)
+{
+    char key[20], buffer[HT_MPI_HISTORY * 48];
+    struct ht_text text = HT_TEXT(buffer);
+    uint32_t begun = comm->next - 1;
+
+    ht_text_int(&text, begun);
+    for (uint32_t age = 0; age < depth; age++) {
+        unsigned place = (begun - age) % HT_MPI_HISTORY, id = comm->ids[place];
+        if (!ht_mpi_is_numbered(ht_mpi_row_of(id)->kind))
+            break;
+        ht_text_format(&text, " %s", ht_call_info(id)->name + strlen("MPI_"));
+
+        int root = ht_mpi_row_of(id)->peer ? world_rank(comm, comm->roots[place]) : NOBODY;
+        if (root >= 0)
+            ht_text_format(&text, ":%d", root);
+    }
+    ht_json_string(json, HT_FORMAT(key, "%lx", comm->id), buffer);
+}
+
+/* Lists communicators of several members until the room is used up. Returns false if some did not fit. */
+static bool add_histories(struct ht_text *json, size_t limit, uint32_t depth, bool freed_too)
+{
+    const struct ht_mpi_comm *world = ht_mpi_comm_place((uint32_t)ht_mpi.world);
+    struct ht_mpi_comm comm;
+
+    if (ht_mpi_comm_read(world, &comm))
+        add_history(json, &comm, HT_MPI_HISTORY - 1);
+    for (const struct ht_mpi_comm *entry = ht_mpi_comms; entry < ht_mpi_comms + ht_mpi_comms_used();
+         entry++) {
+        if (entry == world || !ht_mpi_comm_read(entry, &comm) || (comm.freed && !freed_too) ||
+            (comm.local == comm.peers && comm.local->size == 1))
+            continue;
+
+        size_t before = json->length;
+        add_history(json, &comm, depth);
+        if (json->length > limit) {
+            ht_json_rewind(json, before);
+            return false;
+        }
+    }
+    return true;
+}
+
+void ht_mpi_describe_process(struct ht_text *json)
+{
+    /* The oldest entry of a history is left out: a collective that is just beginning overwrites it. */
+    static const struct {
+        uint32_t depth;
+        bool freed_too;
+    } attempts[] = {{HT_MPI_HISTORY - 1, true}, {HT_MPI_HISTORY - 1, false}, {1, false}, {0, false}};
+    size_t limit = json->length + PROCESS_BYTES;
+
+    if (HT_LOAD(ht_mpi.flavour) == HT_MPI_UNKNOWN || HT_LOAD(ht_mpi_lost_track))
+        return;
+    ht_json_object(json, "collectives");
+    if (json->overflow)
+        return;
+
+    size_t start = json->length;
+    for (size_t i = 0; i < HT_COUNT(attempts); i++) {
+        ht_json_rewind(json, start);
+        if (add_histories(json, limit, attempts[i].depth, attempts[i].freed_too))
+            break;
+    }
+    ht_json_end_object(json);
+}

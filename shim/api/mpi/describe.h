@@ -1,0 +1,12 @@
+/* MPI calls as the log gives them. struct ht_api has the contracts. */
+#ifndef HT_API_MPI_DESCRIBE_H
+#define HT_API_MPI_DESCRIBE_H
+
+#include "shim/base/api.h"
+
+void ht_mpi_describe(struct ht_text *json, const struct ht_call *call, bool open);
+void ht_mpi_describe_loop(struct ht_text *json, const struct ht_call *call, const struct ht_slot *slot,
+                          uint32_t tests);
+void ht_mpi_describe_process(struct ht_text *json);
+
+#endif

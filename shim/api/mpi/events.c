@@ -1,0 +1,82 @@
+#include "shim/api/mpi/events.h"
+
+#include "shim/api/mpi/datatypes.h"
+#include "shim/api/mpi/exit.h"
+#include "shim/api/mpi/library.h"
+#include "shim/api/mpi/requests.h"
+#include "shim/base/system.h"
+#include "shim/log/log.h"
+#include "shim/stack/stack.h"
+#include "shim/state/process.h"
+#include "shim/state/slot.h"
+#include "shim/state/table.h"
+#include "shim/watch/begin.h"
+#include "shim/watch/enter.h"
+
+#include <errno.h>
+
+bool ht_mpi_lost_track;
+
+void ht_mpi_initialized(void)
+{
+    static const char flavours[][8] = {"unknown", "openmpi", "mpich"};
+    int saved = errno;
+    char buffer[1024];
+    struct ht_text json = HT_TEXT(buffer);
+
+    ht_process_catch_up(); /* most later calls take the hot path */
+    ht_mpi_recognize();
+    if (ht_mpi.flavour != HT_MPI_UNKNOWN) {
+        ht_mpi_comms_start();
+        ht_mpi_datatypes_start();
+        ht_process_set_rank(ht_mpi.rank, ht_mpi.size);
+    }
+    ht_log_begin(&json, "mpi_init");
+    ht_json_int(&json, "size", ht_mpi.flavour != HT_MPI_UNKNOWN ? ht_mpi.size : ht_identity.launch.size);
+    ht_json_string(&json, "flavour", flavours[ht_mpi.flavour]);
+    if (ht_mpi.rank == 0 && ht_mpi.version[0])
+        ht_json_string(&json, "library", ht_mpi.version);
+    ht_log_event(&json);
+    ht_log_want_facts();
+    ht_mpi_exit_expect(true);
+    errno = saved;
+}
+
+void ht_mpi_finalizing(struct ht_slot *slot)
+{
+    int saved = errno;
+    char buffer[2048];
+    struct ht_text json = HT_TEXT(buffer);
+    size_t open = (size_t)(ht_next_call(slot) - slot->recent);
+
+    ht_mpi_exit_expect(false);
+    ht_log_begin(&json, "mpi_finalize");
+    ht_json_array(&json, "sends");
+    for (size_t age = 1; age < HT_RECENT; age++)
+        ht_mpi_json_send(&json, &slot->recent[(open - age) % HT_RECENT]);
+    ht_json_end_array(&json);
+    ht_log_event(&json);
+    errno = saved;
+}
+
+void ht_mpi_aborting(int code, uintptr_t frame)
+{
+    static bool logged; /* a profiler's MPI_Abort calls PMPI_Abort */
+    int saved = errno;
+
+    if (ht_slot_acquire(frame) && !HT_SWAP(logged, true)) {
+        char buffer[512];
+        struct ht_text json = HT_TEXT(buffer);
+        struct ht_stack stack;
+
+        ht_mpi_exit_expect(false);
+        ht_stack_here(&stack);
+        ht_log_begin(&json, "mpi_abort");
+        ht_json_int(&json, "code", code);
+        ht_json_int(&json, "tid", ht_gettid());
+        ht_json_stack(&json, "stack", &stack);
+        ht_log_event(&json);
+        ht_log_flush();
+    }
+    errno = saved;
+}

@@ -1,0 +1,24 @@
+/* The start and end of MPI in this process. Slow path; errno is kept. */
+#ifndef HT_MPI_EVENTS_H
+#define HT_MPI_EVENTS_H
+
+#include "common/text.h"
+#include "shim/state/slot.h"
+
+#pragma GCC visibility push(hidden)
+
+/* Set once a call has gone by unrecorded, after which counts and requests cannot be trusted. */
+extern bool ht_mpi_lost_track;
+
+/* After MPI_Init has succeeded: recognizes the MPI, prepares the tables and logs it. */
+void ht_mpi_initialized(void);
+
+/* Before MPI_Finalize and MPI_Abort. */
+void ht_mpi_finalizing(struct ht_slot *slot);
+void ht_mpi_aborting(int code, uintptr_t frame);
+
+/* Any context. Writes a send that has returned as an element of an array, and anything else not at all. */
+void ht_mpi_json_send(struct ht_text *json, const struct ht_call *call);
+
+#pragma GCC visibility pop
+#endif

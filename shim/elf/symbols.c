@@ -1,0 +1,155 @@
+#include "shim/elf/symbols.h"
+
+#include <stddef.h>
+
+#define VERSION_HIDDEN 0x8000
+
+/* Returns what follows `prefix` in `string`, or NULL. */
+static const char *after(const char *string, const char *prefix)
+{
+    for (; *prefix; string++, prefix++)
+        if (*string != *prefix)
+            return NULL;
+    return string;
+}
+
+bool ht_starts_with(const char *string, const char *prefix)
+{
+    return after(string, prefix) != NULL;
+}
+
+static bool equal(const char *one, const char *other)
+{
+    const char *rest = after(one, other);
+    return rest && !*rest;
+}
+
+struct ht_object ht_object_in(const struct dl_phdr_info *info)
+{
+    struct ht_object object = {info->dlpi_addr, NULL};
+
+    for (int i = 0; i < info->dlpi_phnum; i++)
+        if (info->dlpi_phdr[i].p_type == PT_DYNAMIC)
+            object.dynamic = (const void *)(info->dlpi_addr + info->dlpi_phdr[i].p_vaddr);
+    return object;
+}
+
+struct ht_tables ht_tables_of(struct ht_object object)
+{
+    struct ht_tables tables = {0};
+
+    for (const ElfW(Dyn) *entry = object.dynamic; entry && entry->d_tag != DT_NULL; entry++) {
+        /* The loader relocates some of these in place, and none where the section is read-only. */
+        const void *at =
+            (const void *)(entry->d_un.d_ptr + (entry->d_un.d_ptr < object.bias ? object.bias : 0));
+        if (entry->d_tag == DT_STRTAB)
+            tables.strings = at;
+        else if (entry->d_tag == DT_SYMTAB)
+            tables.symbols = at;
+        else if (entry->d_tag == DT_VERSYM)
+            tables.versions = at;
+        else if (entry->d_tag == DT_VERDEF)
+            tables.definitions = at;
+        else if (entry->d_tag == DT_GNU_HASH)
+            tables.gnu_hash = at;
+        else if (entry->d_tag == DT_HASH)
+            tables.old_hash = at;
+        else if (entry->d_tag == DT_RELA)
+            tables.relocations = at;
+        else if (entry->d_tag == DT_RELASZ)
+            tables.relocation_count = entry->d_un.d_val / sizeof(ElfW(Rela));
+        else if (entry->d_tag == DT_RELACOUNT)
+            tables.relative_count = entry->d_un.d_val;
+    }
+    return tables;
+}
+
+static bool has_version(const struct ht_tables *tables, uint32_t index, const char *version)
+{
+    if (!tables->versions)
+        return true;
+    if (!version)
+        return !(tables->versions[index] & VERSION_HIDDEN);
+
+    for (const ElfW(Verdef) *at = tables->definitions; at;) {
+        const ElfW(Verdaux) *name = (const void *)((const char *)at + at->vd_aux);
+        if (at->vd_ndx == (tables->versions[index] & ~VERSION_HIDDEN))
+            return !(at->vd_flags & VER_FLG_BASE) && equal(tables->strings + name->vda_name, version);
+        at = at->vd_next ? (const void *)((const char *)at + at->vd_next) : NULL;
+    }
+    return false;
+}
+
+static bool matches(const struct ht_tables *tables, uint32_t index, const char *name, const char *version)
+{
+    const ElfW(Sym) *symbol = &tables->symbols[index];
+    return symbol->st_value && symbol->st_shndx != SHN_UNDEF && ELF64_ST_BIND(symbol->st_info) != STB_LOCAL &&
+           equal(tables->strings + symbol->st_name, name) && has_version(tables, index, version);
+}
+
+/* The two searches return a symbol's index, or 0. */
+static uint32_t search_gnu(const struct ht_tables *tables, const char *name, const char *version)
+{
+    uint32_t count = tables->gnu_hash[0], first = tables->gnu_hash[1], hash = 5381;
+    const uint32_t *buckets = tables->gnu_hash + 4 + (size_t)tables->gnu_hash[2] * 2;
+    const uint32_t *hashes = buckets + count;
+
+    for (const char *at = name; *at; at++)
+        hash = hash * 33 + (unsigned char)*at;
+    for (uint32_t index = count ? buckets[hash % count] : 0; index; index++) {
+        if ((hashes[index - first] | 1) == (hash | 1) && matches(tables, index, name, version))
+            return index;
+        if (hashes[index - first] & 1)
+            break;
+    }
+    return 0;
+}
+
+static uint32_t search_old(const struct ht_tables *tables, const char *name, const char *version)
+{
+    uint32_t count = tables->old_hash[0], hash = 0;
+    const uint32_t *buckets = tables->old_hash + 2, *chain = buckets + count;
+
+    for (const char *at = name; *at; at++) {
+        hash = (hash << 4) + (unsigned char)*at;
+        hash = (hash ^ (hash >> 24 & 0xf0)) & 0x0fffffff;
+    }
+    uint32_t index = count ? buckets[hash % count] : 0;
+    while (index && !matches(tables, index, name, version))
+        index = chain[index];
+    return index;
+}
+
+const ElfW(Sym) * ht_symbol_find(struct ht_object object, const char *name, const char *version)
+{
+    struct ht_tables tables = ht_tables_of(object);
+    if (!tables.strings || !tables.symbols || (!tables.gnu_hash && !tables.old_hash))
+        return NULL;
+
+    uint32_t index = (tables.gnu_hash ? search_gnu : search_old)(&tables, name, version);
+    return index ? &tables.symbols[index] : NULL;
+}
+
+void *ht_symbol_address(struct ht_object object, const char *name, const char *version)
+{
+    const ElfW(Sym) *symbol = ht_symbol_find(object, name, version);
+    if (!symbol || symbol->st_shndx == SHN_ABS || ELF64_ST_TYPE(symbol->st_info) > STT_FUNC)
+        return NULL;
+    return (void *)(object.bias + symbol->st_value);
+}
+
+bool ht_object_needs(const struct link_map *user, const char *path)
+{
+    const char *strings = ht_tables_of(ht_object_of(user)).strings, *file = path;
+
+    /* A dependency is loaded from a file of the name that was asked for. */
+    for (const char *at = file; *at; at++)
+        if (*at == '/')
+            file = at + 1;
+    for (const ElfW(Dyn) *entry = user->l_ld; strings && entry->d_tag != DT_NULL; entry++) {
+        const char *needed = entry->d_tag == DT_NEEDED ? strings + entry->d_un.d_val : NULL;
+        if (needed && (equal(needed, file) || equal(needed, path)))
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,36 @@
+/* Stacks and code addresses as the log gives them. */
+#ifndef HT_STACK_H
+#define HT_STACK_H
+
+#include "shim/base/json.h"
+
+#include <stdint.h>
+
+#define HT_MAX_FRAMES 96
+
+enum { HT_FRAME_EXACT = 1 /* not a return address */, HT_FRAME_INFERRED = 2 /* found by scanning */ };
+
+/* Innermost frame first. */
+struct ht_stack {
+    unsigned count;
+    uintptr_t address[HT_MAX_FRAMES];
+    unsigned char flags[HT_MAX_FRAMES];
+};
+
+/* Any context but the hot path. Defines the stack and its modules in the log, and writes its id as `key`. */
+void ht_json_stack(struct ht_text *json, const char *key, const struct ht_stack *stack);
+
+/* Any context but the hot path. Writes a return address as a frame, and defines its module. */
+void ht_json_caller(struct ht_text *json, const char *key, uintptr_t address);
+
+/* Slow path, while the process starts. Loads libgcc for ht_stack_here; returns an address in it, or 0. */
+uintptr_t ht_stack_prepare(void);
+
+/* Slow path. Takes the calling thread's stack. */
+void ht_stack_here(struct ht_stack *stack);
+
+/* Any context but the hot path. Defines a module in the log. */
+struct ht_module;
+void ht_module_log(const struct ht_module *module);
+
+#endif

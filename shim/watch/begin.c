@@ -1,0 +1,129 @@
+#include "shim/watch/begin.h"
+
+#include "shim/base/api.h"
+#include "shim/base/program.h"
+#include "shim/base/system.h"
+#include "shim/elf/keep.h"
+#include "shim/log/log.h"
+#include "shim/log/writer.h"
+#include "shim/stack/unwind.h"
+#include "shim/state/process.h"
+#include "shim/state/table.h"
+#include "shim/watch/threads.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <string.h>
+#include <unistd.h>
+
+#define STARTING_MS 2000
+
+static bool owes_unwinders;
+
+static void warn_of_setting(const char *message, void *context __attribute__((unused)))
+{
+    ht_warn(message, "%s", message);
+}
+
+/* The process runs on as if there were no shim. */
+static bool stand_aside(const char *obstacle)
+{
+    ht_say("cannot %s: %s; this process is not watched", obstacle, ht_errno_name(errno));
+    ht_writer_give_up();
+    return false;
+}
+
+static bool join(void)
+{
+    struct ht_settings scratch;
+    ht_identify();
+    ht_writer_reset();
+    if (!ht_table_join())
+        return stand_aside("map the node table");
+    if (!ht_table_is_shared())
+        ht_warn("table",
+                "cannot use the node table in /dev/shm: %s; a dead or stopped rank will not be noticed",
+                ht_errno_name(errno));
+    ht_settings_load(&scratch, environ, warn_of_setting, NULL);
+    return true;
+}
+
+static void log_start(bool tried_unwinders)
+{
+    char buffer[768];
+    struct ht_text json = HT_TEXT(buffer);
+
+    ht_log_begin(&json, "start");
+    ht_json_string(&json, "program", ht_identity.program);
+    ht_json_int(&json, "size", ht_identity.launch.size);
+    if (ht_identity.launch.launcher)
+        ht_json_string(&json, "launcher", ht_identity.launch.launcher);
+    ht_json_string(&json, "unwinder", ht_unwinder_name());
+    if (ht_identity.forked)
+        ht_json_bool(&json, "forked", true);
+    if (ht_identity.late)
+        ht_json_bool(&json, "late", true);
+    ht_log_event(&json);
+    if (!tried_unwinders)
+        ht_note("loader", "the loader was busy, so the unwinder is loaded late, and stacks "
+                          "may be inferred");
+    else if (strcmp(ht_unwinder_name(), "libunwind") != 0)
+        ht_note("unwinder", "libunwind is not installed, so libgcc's unwinder is used, and the stacks of "
+                            "sleeping threads are inferred");
+    ht_log_want_facts();
+}
+
+void ht_process_catch_up(void)
+{
+    ht_keep_catch_up();
+    if (HT_LOAD(owes_unwinders) && HT_SWAP(owes_unwinders, false)) {
+        int saved = errno;
+        HT_STORE(owes_unwinders, !ht_unwind_load(HT_NO_PATIENCE));
+        errno = saved;
+    }
+}
+
+static bool start(void)
+{
+    if (!join())
+        return false;
+
+    bool tried_unwinders = ht_unwind_load(HT_BRIEF_MS);
+    HT_STORE(owes_unwinders, !tried_unwinders);
+    if (!ht_threads_start()) {
+        stand_aside("start the watchdog");
+        ht_table_leave();
+        return false;
+    }
+    log_start(tried_unwinders);
+    HT_CALL_HOOKS(at_watch);
+    return true;
+}
+
+bool ht_process_start(void)
+{
+    uint32_t now = HT_LOAD(ht_phase);
+
+    if (now == HT_PHASE_UNSTARTED && !ht_disabled() && (!ht_identity.pid || getpid() == ht_identity.pid) &&
+        HT_CAS(ht_phase, HT_PHASE_UNSTARTED, HT_PHASE_STARTING)) {
+        int cancellation;
+        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
+        HT_STORE(ht_phase, start() ? HT_PHASE_WATCHED : HT_PHASE_PASSIVE);
+        ht_futex_wake(&ht_phase);
+        pthread_setcancelstate(cancellation, NULL);
+    }
+    /* Bounded: the starting thread may be waiting for the loader's lock, which this one may hold. */
+    if (HT_LOAD(ht_phase) == HT_PHASE_STARTING)
+        ht_await(&ht_phase, HT_PHASE_WATCHED, STARTING_MS);
+    return HT_LOAD(ht_phase) == HT_PHASE_WATCHED;
+}
+
+bool ht_process_start_late(void)
+{
+    if (!HT_CAS(ht_phase, HT_PHASE_UNSTARTED, HT_PHASE_PASSIVE) || !join())
+        return false;
+    ht_identity.late = true;
+    ht_unwind_prepare();
+    log_start(true);
+    return true;
+}

@@ -1,0 +1,120 @@
+#include "shim/watch/neighbours.h"
+
+#include "shim/base/system.h"
+#include "shim/log/entry.h"
+#include "shim/log/log.h"
+#include "shim/log/queue.h"
+#include "shim/state/neighbours.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static int64_t last_look;
+
+static bool read_oom_count(char *line, void *count)
+{
+    if (strncmp(line, "oom_kill ", strlen("oom_kill ")) == 0)
+        *(long *)count = strtol(line + strlen("oom_kill "), NULL, 10);
+    return true;
+}
+
+static bool read_cgroup(char *line, void *count)
+{
+    char path[1100];
+    const char *legacy = strstr(line, ":memory:");
+
+    if (legacy)
+        HT_FORMAT(path, "/sys/fs/cgroup/memory%s/memory.oom_control", legacy + strlen(":memory:"));
+    else if (strncmp(line, "0::", 3) == 0)
+        HT_FORMAT(path, "/sys/fs/cgroup%s/memory.events", line + 3);
+    else
+        return true;
+    ht_each_line(path, read_oom_count, count);
+    return *(long *)count < 0;
+}
+
+/* Returns the OOM kills that this process's cgroup has counted, or -1. */
+static long oom_kills(void)
+{
+    long count = -1;
+    ht_each_line("/proc/thread-self/cgroup", read_cgroup, &count);
+    return count;
+}
+
+void ht_neighbours_prepare(void)
+{
+    ht_neighbours_reset();
+    last_look = 0;
+    if (HT_CAS(ht_node->leader, 0, ht_table_index() + 1))
+        HT_CAS(ht_node->oom_kills, 0, (uint32_t)(oom_kills() + 1));
+}
+
+static void log_neighbour(const struct ht_process *process, const char *status, const char *round,
+                          bool ending)
+{
+    char buffer[8192];
+    struct ht_text json = HT_TEXT(buffer);
+
+    ht_log_begin(&json, "neighbour");
+    ht_json_object(&json, "process");
+    ht_json_process(&json, process, status);
+    ht_json_end_object(&json);
+    if (round) {
+        ht_json_string(&json, "round", round);
+    } else {
+        long kills = ht_node->oom_kills ? oom_kills() + 1 - ht_node->oom_kills : 0;
+        if (kills > 0)
+            ht_json_int(&json, "oom_kills", kills);
+        if (ending)
+            ht_json_bool(&json, "ending", true);
+    }
+    ht_log_event(&json);
+}
+
+static void check_death(struct ht_process *process)
+{
+    if (process == ht_process || !ht_is_running(process) || ht_life_of(process) != HT_LIFE_GONE)
+        return;
+    /* Read first: once the death is claimed, a rank that the launcher signals for it may mark the end. */
+    bool ending = HT_LOAD(ht_node->ending) || HT_LOAD(ht_node->verdict);
+    if (HT_CAS(process->status, HT_STATUS_RUNNING, HT_STATUS_DEAD))
+        log_neighbour(process, "dead", NULL, ending);
+}
+
+void ht_neighbours_find_dead(void)
+{
+    for (unsigned i = 0; i < ht_table_used(); i++)
+        check_death(&ht_node->processes[i]);
+}
+
+void ht_neighbours_log_absent(const char *round)
+{
+    ht_neighbours_find_dead();
+    for (unsigned i = 0; i < ht_table_used(); i++) {
+        const struct ht_process *process = &ht_node->processes[i];
+        if (process == ht_process || !ht_is_running(process))
+            continue;
+        if (ht_life_of(process) == HT_LIFE_STOPPED)
+            log_neighbour(process, "stopped", round, false);
+        else if (ht_neighbour_is_silent(process))
+            log_neighbour(process, "silent", round, false);
+    }
+}
+
+void ht_neighbours_watch(int64_t now)
+{
+    int64_t elapsed = now - last_look;
+    uint32_t leader = HT_LOAD(ht_node->leader);
+
+    last_look = now;
+    if (!ht_is_leader()) {
+        bool vacant = leader - 1 >= ht_table_used() || !ht_is_running(&ht_node->processes[leader - 1]) ||
+                      ht_neighbour_look(leader - 1, elapsed) >= HT_SUSPECT_MS;
+        if (vacant && ht_is_running(ht_process) && HT_CAS(ht_node->leader, leader, ht_table_index() + 1))
+            ht_queue_ring(); /* the writer has chores now */
+        return;
+    }
+    for (unsigned i = 0; i < ht_table_used(); i++)
+        if (ht_is_running(&ht_node->processes[i]) && ht_neighbour_look(i, elapsed) >= HT_SUSPECT_MS)
+            check_death(&ht_node->processes[i]);
+}
