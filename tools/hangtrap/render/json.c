@@ -54,12 +54,13 @@ static json_t *group_json(const struct ht_group *group)
         const struct ht_frame *frame = &group->trace->items[i];
         char offset[24];
         json_array_append_new(frames,
-                              json_pack("{so so so so ss? sb sb}", "function", text(frame->function), "file",
-                                        text(frame->file), "line",
+                              json_pack("{so so so so ss? sb sb ss}", "function", text(frame->function),
+                                        "file", text(frame->file), "line",
                                         frame->line ? json_integer(frame->line) : json_null(), "module",
                                         text(frame->module), "offset",
                                         frame->offset ? HT_FORMAT(offset, "0x%lx", frame->offset) : NULL,
-                                        "inlined", frame->inlined, "inferred", frame->inferred));
+                                        "inlined", frame->inlined, "inferred", frame->inferred, "language",
+                                        frame->python ? "python" : "native"));
     }
     return json_pack("{so sI so so}", "ranks", numbers(&group->ranks), "threads", (json_int_t)group->threads,
                      "call", text(*group->call ? group->call : NULL), "frames", frames);

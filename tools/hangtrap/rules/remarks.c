@@ -88,21 +88,6 @@ void ht_note_endings(struct ht_case *c)
                   ht_capital(ht_ranks_on_hosts(c->job, &unkillable)));
 }
 
-void ht_note_python(struct ht_case *c)
-{
-    const struct ht_finding *first = c->findings.count ? c->findings.items[0] : NULL;
-    const struct ht_view *view =
-        first && first->ranks.count ? &c->episode->ranks[first->ranks.items[0]] : NULL;
-
-    if (view && view->thread &&
-        ht_trace_has_function(ht_trace_of(c->job, view->thread->record), "_PyEval_EvalFrame"))
-        ht_remark(c,
-                  "Rank %d runs Python, whose lines hangtrap cannot see. Look for a traceback in its output; "
-                  "while it runs, "
-                  "`py-spy dump --pid %d` on %s shows them.",
-                  view->process->rank, view->process->pid, view->process->host->name);
-}
-
 /* What the library said about itself, once for each text. */
 void ht_note_library(struct ht_case *c)
 {

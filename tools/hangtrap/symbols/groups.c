@@ -3,13 +3,18 @@
 /* Stacks are equal if they read the same: an offset counts only where it is all that there is. */
 static const void *reading_of(const struct ht_trace *trace)
 {
-    struct ht_frame *frames = HT_NEW(struct ht_frame, trace->count);
+    struct reading { /* whole words, since padding would be compared too */
+        const char *function, *file, *module;
+        uint64_t offset, line, flags;
+    } *readings = HT_NEW(struct reading, trace->count);
+
     for (size_t i = 0; i < trace->count; i++) {
-        frames[i] = trace->items[i];
-        if (frames[i].function)
-            frames[i].offset = 0;
+        const struct ht_frame *frame = &trace->items[i];
+        readings[i] = (struct reading){frame->function,       frame->file,
+                                       frame->module,         frame->function ? 0 : frame->offset,
+                                       (uint64_t)frame->line, frame->inferred + 2U * frame->watched};
     }
-    return ht_intern(frames, trace->count * sizeof *frames);
+    return ht_intern(readings, trace->count * sizeof *readings);
 }
 
 static int by_weight(const void *a, const void *b)

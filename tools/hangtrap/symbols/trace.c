@@ -1,6 +1,7 @@
 #include "tools/hangtrap/symbols/trace.h"
 
 #include "tools/hangtrap/model/phrase.h"
+#include "tools/hangtrap/symbols/python.h"
 #include "tools/hangtrap/symbols/symbols.h"
 
 #include <fnmatch.h>
@@ -14,6 +15,8 @@
 /* All that a trace depends on. It has no padding, so that it can be interned. */
 struct recipe {
     const char *frames, *inner_poll;
+    const struct ht_value *python; /* the definition of its Python frames, or NULL */
+    size_t crashed;
     size_t call_count;
     size_t cut; /* nonzero if the stack ends at the wrapper, or is missing */
     struct {
@@ -143,6 +146,8 @@ static struct ht_trace *build(const struct ht_job *job, const struct recipe *rec
     trace->items = HT_NEW(struct ht_frame, trace->count);
     for (size_t i = 0; i < trace->count; i++)
         trace->items[i] = builder.trace.items[trace->count - 1 - i];
+    if (recipe->python)
+        ht_merge_python(job, recipe->python, recipe->crashed, trace);
     return trace;
 }
 
@@ -155,6 +160,9 @@ const struct ht_trace *ht_trace_of(const struct ht_job *job, const struct ht_val
 
     job->symbols->undefined |=
         !*recipe.frames && ht_get(record, "stack") && !ht_definition(job, "stack", ht_hex(record, "stack"));
+    recipe.python = ht_definition(job, "python", ht_hex(record, "python"));
+    recipe.crashed = recipe.python && ht_is(record, "type", "fault");
+    job->symbols->undefined |= !recipe.python && ht_get(record, "python");
     recipe.cut = !*recipe.frames || ht_is(record, "how", "frame");
     for (; recipe.call_count < ht_length(calls) && recipe.call_count < MAX_CALLS; recipe.call_count++) {
         recipe.calls[recipe.call_count].name = ht_string(ht_at(calls, recipe.call_count), "name");
@@ -250,6 +258,8 @@ const char *ht_frame_name(const struct ht_frame *frame)
 
 const char *ht_frame_line(const struct ht_frame *frame)
 {
+    if (frame && frame->file && !frame->line)
+        return ht_base_name(frame->file);
     return frame && frame->file ? ht_sprintf("%s:%d", ht_base_name(frame->file), frame->line)
                                 : ht_frame_name(frame);
 }

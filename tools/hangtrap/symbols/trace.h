@@ -14,6 +14,7 @@ struct ht_frame {
     bool inferred; /* found by scanning the stack, so perhaps stale */
     bool watched;  /* stands for a watched call, in place of hangtrap's own frames */
     bool user;     /* not in libc, MPI, UCX, CUDA, verbs or a language's runtime */
+    bool python;   /* has a function and a file, and no module; its line may be 0 */
 };
 
 /* Innermost first. */
