@@ -5,6 +5,7 @@ inside the login node's network namespace, so nothing can leave, and all of it e
 """
 
 import contextlib
+import dataclasses
 import os
 import signal
 import subprocess
@@ -12,7 +13,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import Mpi, build, build_library, linked_to, wait_for
+from harness import build, build_library, linked_to, wait_for
 
 SUBNET = "192.0.2"
 SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
@@ -134,4 +135,4 @@ class Cluster:
             parameters = {"plm_rsh_agent": self.rsh, "plm_rsh_no_tree_spawn": 1, "mpi_yield_when_idle": 1}
             for name, value in (parameters | {"pml": "ob1", "btl": "self,tcp"}).items():
                 options += ["--mca", name, value]
-        return Mpi(mpi.name, mpi.suffix, tuple(options), mpi.hydra, mpi.directory).command(per_host * len(self.hosts))
+        return dataclasses.replace(mpi, options=tuple(options), enter=()).command(per_host * len(self.hosts))

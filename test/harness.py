@@ -1,8 +1,6 @@
 """Builds test programs and runs them, each with a time limit and in a session of its own."""
 
 import contextlib
-import functools
-import hashlib
 import json
 import os
 import shutil
@@ -11,6 +9,8 @@ import subprocess
 import time
 from dataclasses import dataclass
 from pathlib import Path
+
+from builder import compiled
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = Path(os.environ.get("BUILD", ROOT / "build")).resolve()
@@ -23,24 +23,20 @@ LOCAL_UCX = {"UCX_TLS": "sm,self", "UCX_NET_DEVICES": "lo"}
 ABORT_SOON = {"timeout": "2s", "action": "abort", "grace": "500ms"}
 
 
-@functools.cache
-def _headers_digest():
-    headers = sorted(PROGRAMS.rglob("*.h"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in headers)).hexdigest()
-
-
 def build(source, *flags, compiler="gcc", name=None, base_flags=C_FLAGS):
-    """Compiles a file of test/programs, unless that was done already, and returns the result's path."""
+    """Compiles a file of test/programs, unless the result is up to date, and returns the result's path."""
     source = PROGRAMS / source
-    command = [str(word) for word in (compiler, *base_flags, source, *flags)]
-    digest = hashlib.sha256(repr((command, source.read_bytes(), _headers_digest())).encode()).hexdigest()
-    output = BUILD / "test" / digest[:12] / (name or source.stem)
-    if not output.exists():
-        output.parent.mkdir(parents=True, exist_ok=True)
-        partial = output.with_name(f".{os.getpid()}")
-        subprocess.run([*command, "-o", partial], check=True, cwd=output.parent, timeout=600)
-        partial.rename(output)
-    return output
+    return compiled([compiler, *base_flags, source, *flags], BUILD / "test", name or source.stem)
+
+
+def conda_prefix(name):
+    """Returns the directory of a conda-forge environment that tools/bootstrap lists, or skips the test."""
+    prefix = ROOT / "build/conda" / name
+    if not (prefix / "conda-meta").is_dir():
+        import pytest  # the benchmarks use this module too
+
+        pytest.skip(f"there is no {prefix}; `tools/bootstrap conda {name}` installs it")
+    return prefix.resolve()
 
 
 def build_library(source, soname, *flags, **options):
@@ -81,17 +77,20 @@ class Mpi:
     suffix: str
     options: tuple
     hydra: bool = False
-    directory: str = ""
+    conda: str = ""  # the environment that it comes from; a test that uses it skips if that is missing
+    enter: tuple = ()  # what the launcher runs under
 
     def tool(self, name):
-        path = os.path.join(self.directory, name + self.suffix)
-        return path if shutil.which(path) else os.path.join(self.directory, name)
+        if self.conda:
+            return str(conda_prefix(self.conda) / "bin" / name)
+        return name + self.suffix if shutil.which(name + self.suffix) else name
 
     def build(self, source, *flags, compiler="mpicc", **options):
-        return build(source, *flags, compiler=self.tool(compiler), **options)
+        rpath = [f"-Wl,-rpath,{conda_prefix(self.conda)}/lib"] if self.conda else []
+        return build(source, *flags, *rpath, compiler=self.tool(compiler), **options)
 
     def command(self, ranks, *argv):
-        return [self.tool("mpirun"), *self.options, "-np", ranks, *argv]
+        return [*self.enter, self.tool("mpirun"), *self.options, "-np", ranks, *argv]
 
 
 _OPEN_MPI = (
@@ -103,6 +102,16 @@ OPEN_MPI = Mpi("openmpi", ".openmpi", (*_OPEN_MPI, "--mca", "pml", "ob1", "--mca
 OPEN_MPI_UCX = Mpi("openmpi-ucx", ".openmpi", (*_OPEN_MPI, *_OVER_UCX, "--mca", "btl", "self"))
 MPICH = Mpi("mpich", ".mpich", ("-iface", "lo"), hydra=True)
 MPIS = [OPEN_MPI, OPEN_MPI_UCX, MPICH]
+
+# conda-forge's wrappers would look for conda-forge's compilers.
+os.environ.update({f"{mpi}_{key}": tool for mpi in ("OMPI", "MPICH") for key, tool in [("CC", "gcc"), ("CXX", "g++")]})
+# Open MPI 5 refuses to be confined to loopback, so it gets a network that has nothing else.
+_AS_ROOT = () if os.geteuid() == 0 else ("--map-root-user",)
+LOOPBACK_ONLY = ("unshare", *_AS_ROOT, "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh")
+_OPEN_MPI_5 = ("--allow-run-as-root", "--map-by", ":OVERSUBSCRIBE", "--bind-to", "none", "--mca", "pml", "ob1")
+OPEN_MPI_5 = Mpi("openmpi5", "", (*_OPEN_MPI_5, "--mca", "btl", "self,sm"), conda="openmpi", enter=LOOPBACK_ONLY)
+MPICH_5 = Mpi("mpich5", "", ("-iface", "lo"), hydra=True, conda="mpich")
+MVAPICH = Mpi("mvapich", "", ("-iface", "lo"), hydra=True, conda="mvapich")
 
 
 class Process:

@@ -2,17 +2,16 @@
 
 import functools
 import os
-import subprocess
 
+from builder import locked, run_tool
 from harness import BUILD, LIBRARY, ROOT
 
 
 @functools.cache
 def other_build(name, *variables):
     """Builds the shim with other make variables, and returns its path."""
-    environment = {key: value for key, value in os.environ.items() if key != "MAKEFLAGS"}
-    command = ["make", "-s", "-j2", "shim", f"BUILD={BUILD / name}", "WERROR=-Werror", *variables]
-    subprocess.run(command, cwd=ROOT, env=environment, check=True, timeout=900)
+    with locked(BUILD / name):
+        run_tool(["make", "-s", "-j2", "shim", f"BUILD={BUILD / name}", "WERROR=-Werror", *variables], ROOT)
     return BUILD / name / "lib/libhangtrap.so"
 
 

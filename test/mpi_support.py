@@ -2,18 +2,11 @@
 
 import os
 import time
-from pathlib import Path
 
-from harness import MPICH, OPEN_MPI, OPEN_MPI_UCX, Mpi, wait_for
+from harness import MPICH, MVAPICH, OPEN_MPI, OPEN_MPI_5, OPEN_MPI_UCX, wait_for
 
-CONDA = os.environ.get("CONDA_MPIS")
-if CONDA:
-    _OPEN_MPI_5 = ("--allow-run-as-root", "--map-by", ":OVERSUBSCRIBE", "--bind-to", "none", "--mca", "pml", "ob1")
-    BOTH = [
-        Mpi("openmpi5", "", (*_OPEN_MPI_5, "--mca", "btl", "self,sm"), directory=str(Path(CONDA, "openmpi/bin"))),
-        Mpi("mvapich", "", ("-iface", "lo"), hydra=True, directory=str(Path(CONDA, "mvapich/bin"))),
-    ]
-    ALL = BOTH
+if os.environ.get("CONDA_MPIS"):
+    ALL = BOTH = [OPEN_MPI_5, MVAPICH]
 else:
     BOTH = [OPEN_MPI, MPICH]
     ALL = [OPEN_MPI, OPEN_MPI_UCX, MPICH]

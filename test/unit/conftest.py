@@ -4,13 +4,12 @@ import contextlib
 import functools
 import os
 import re
-import shlex
-import subprocess
 import tempfile
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from builder import BuildError, compiled, run_tool
 from harness import BUILD, C_FLAGS, ROOT, Job
 
 BUILDS = {
@@ -26,21 +25,24 @@ class Failure(Exception):
     pass
 
 
-def output_of(*argv):
-    done = subprocess.run(argv, cwd=ROOT, capture_output=True, text=True, timeout=600)
-    if done.returncode:
-        raise Failure(f"$ {shlex.join(map(str, argv))}\n{done.stderr}")
-    return done.stdout
+def linked_by(source):
+    """Returns the files and the flags that the program's "Links:" comment lists."""
+    comment = re.search(r"Links:(.*?)\*/", source.read_text(), re.DOTALL)
+    words = [word for word in comment[1].split() if word != "*"] if comment else []
+    paths = [ROOT / word for word in words if not word.startswith("-")]
+    files = [file for path in paths for file in (sorted(path.glob("*.c")) if path.is_dir() else [path])]
+    return list(dict.fromkeys(files)), [word for word in words if word.startswith("-")]
 
 
 def compile_program(source, build):
-    comment = re.search(r"Links:(.*?)\*/", source.read_text(), re.DOTALL)
-    links = [word for word in comment[1].split() if word != "*"] if comment else []
-    program = BUILD / "test/unit" / f"{source.stem}-{build}"
-    program.parent.mkdir(parents=True, exist_ok=True)
-    check = output_of("pkg-config", "--cflags", "--libs", "check").split()
-    output_of("gcc", *C_FLAGS, '-DHT_VERSION="test"', *BUILDS[build], source, *links, *check, "-o", program)
-    return program
+    """Each file is compiled by itself, so that programs share the objects."""
+    files, flags = linked_by(source)
+    libraries = [flag for flag in flags if flag.startswith(("-l", "-L", "-Wl,"))]
+    gcc = ["gcc", *C_FLAGS, '-DHT_VERSION="test"', *BUILDS[build], *(flag for flag in flags if flag not in libraries)]
+    cache = BUILD / "test/unit"
+    objects = [compiled([*gcc, "-c", file], cache, f"{file.stem}.o") for file in files]
+    check = run_tool(["pkg-config", "--cflags", "--libs", "check"], ROOT).split()
+    return compiled([*gcc, source, *objects, *libraries, *check], cache, f"{source.stem}-{build}")
 
 
 @functools.cache
@@ -48,7 +50,7 @@ def results_of(source, build):
     """Returns Check's results as (test, result, message), and all that the program or the compiler printed."""
     try:
         program = compile_program(source, build)
-    except Failure as failure:
+    except BuildError as failure:
         return [], str(failure)
     with tempfile.TemporaryDirectory() as directory, contextlib.closing(Job(Path(directory))) as job:
         log = job.directory / "check.xml"

@@ -1,5 +1,6 @@
 /* A unit test is a Check program, test/unit/NAME.c. One comment in it lists what it is linked with: sources
- * by their path from the top of the tree, and flags. The comment starts with the word "Links" and a colon.
+ * by their path from the top of the tree, directories, which stand for the sources in them, and flags. The
+ * comment starts with the word "Links" and a colon.
  *
  * conftest.py builds the program plain and with each sanitizer, and shows each START_TEST as one test. */
 #ifndef HT_TEST_UNIT_H

@@ -1,0 +1,45 @@
+"""Objects and test programs are rebuilt when something that they were made from changes, and only then."""
+
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from builder import BuildError, compiled
+
+
+@pytest.fixture
+def sources(tmp_path):
+    """A program that prints one digit from each kind of input."""
+    files = {
+        "main.c": '#include <stdio.h>\n#include "a b.h"\nint other(void), linked(void);\n'
+        'int main(void) { printf("%d%d%d", HEADER, other(), linked()); }\n',
+        "a b.h": "#define HEADER 1\n",
+        "other.c": '#include "other.def"\nint other(void) { return TABLE; }\n',
+        "other.def": "#define TABLE 1\n",
+        "linked.c": "int linked(void) { return 1; }\n",
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    return tmp_path
+
+
+def program_of(sources):
+    linked = compiled(["gcc", "-c", sources / "linked.c"], sources / "cache", "linked.o")
+    return compiled(["gcc", sources / "main.c", sources / "other.c", linked], sources / "cache", "program")
+
+
+def test_a_test_program_follows_all_that_it_includes_and_links(sources):
+    assert subprocess.check_output(program_of(sources)) == b"111"
+    for name, expected in [("a b.h", b"211"), ("other.def", b"221"), ("linked.c", b"222")]:
+        (sources / name).write_text((sources / name).read_text().replace("1", "2"))
+        assert subprocess.check_output(program_of(sources)) == expected
+
+    (sources / "other.def").unlink()
+    for _ in range(2):
+        with pytest.raises(BuildError, match="other.def"):
+            program_of(sources)
+
+
+def test_workers_that_want_one_program_at_once_build_it_once(sources):
+    with ThreadPoolExecutor(4) as pool:
+        assert len(set(pool.map(lambda _: program_of(sources).stat().st_ino, range(4)))) == 1
