@@ -157,10 +157,14 @@ static int64_t read_clock(clockid_t clock)
     return clock_gettime(clock, &time) == 0 ? (int64_t)time.tv_sec * 1000000000 + time.tv_nsec : 0;
 }
 
+clockid_t ht_thread_clock(int tid)
+{
+    return (clockid_t)(~(unsigned)tid << 3 | 6); /* the kernel's encoding */
+}
+
 int64_t ht_thread_cpu_ns(int tid)
 {
-    /* The kernel's encoding of a thread's CPU clock. */
-    return read_clock((clockid_t)(~(unsigned)tid << 3 | 6));
+    return read_clock(ht_thread_clock(tid));
 }
 
 int64_t ht_process_cpu_ns(void)

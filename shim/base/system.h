@@ -58,4 +58,7 @@ void ht_prefault(void *memory, size_t size);
 int64_t ht_thread_cpu_ns(int tid);
 int64_t ht_process_cpu_ns(void);
 
+/* Returns a thread's CPU clock, as pthread_getcpuclockid would. */
+clockid_t ht_thread_clock(int tid);
+
 #endif

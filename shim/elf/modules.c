@@ -102,7 +102,8 @@ static bool load(const struct link_map *link, struct ht_module *module)
     if (!ht_peek(at, headers, count * sizeof headers[0]))
         return false;
 
-    *module = (struct ht_module){.bias = link->l_addr, .start = UINTPTR_MAX};
+    *module =
+        (struct ht_module){.bias = link->l_addr, .start = UINTPTR_MAX, .dynamic = (uintptr_t)link->l_ld};
     for (const ElfW(Phdr) *header = headers; header < headers + count; header++) {
         uintptr_t start = module->bias + header->p_vaddr, end = start + header->p_memsz;
         if (header->p_type == PT_GNU_EH_FRAME)

@@ -14,6 +14,7 @@ struct ht_module {
     uintptr_t bias; /* address in memory less address in the file */
     uintptr_t start, end;
     uintptr_t unwind_index; /* .eh_frame_hdr, or 0 */
+    uintptr_t dynamic;      /* its section */
     uintptr_t build_id_at;  /* or 0 */
     struct ht_segment {
         uintptr_t start, size, file_offset;

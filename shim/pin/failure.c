@@ -6,6 +6,7 @@
 #include "shim/elf/modules.h"
 #include "shim/log/log.h"
 #include "shim/pin/ledger.h"
+#include "shim/stack/python.h"
 #include "shim/stack/stack.h"
 
 #include <errno.h>
@@ -166,6 +167,7 @@ static void log_in_turn(struct ht_scope scope, const struct ht_failure *failure,
     ht_json_int(&json, "count", (int64_t)count);
     ht_stack_here(&stack);
     ht_json_stack(&json, "stack", &stack);
+    ht_json_python_here(&json);
     if (failure->function && ht_module_find((uintptr_t)failure->function, &library))
         ht_json_string(&json, "library", library.path);
     if (failure->address)

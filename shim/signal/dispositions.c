@@ -4,6 +4,7 @@
 #include "shim/elf/libc.h"
 #include "shim/elf/real.h"
 #include "shim/stack/interrupt.h"
+#include "shim/stack/python.h"
 
 #include <errno.h>
 #include <sys/syscall.h>
@@ -137,6 +138,9 @@ static int change(int signal, const struct sigaction *action, struct sigaction *
 
 HT_EXPORT int sigaction(int signal, const struct sigaction *action, struct sigaction *former)
 {
+    /* Python gives up SIGINT just before it frees its modules, and with them any traceback. */
+    if (signal == SIGINT && action && action->sa_handler == SIG_DFL)
+        ht_python_log_exception();
     return change(signal, action, former);
 }
 

@@ -4,6 +4,7 @@
 #include "shim/elf/modules.h"
 #include "shim/stack/image.h"
 #include "shim/stack/interrupt.h"
+#include "shim/stack/python.h"
 #include "shim/stack/unwind.h"
 #include "shim/state/process.h"
 
@@ -58,6 +59,7 @@ void ht_interruption_unwind(const struct ht_interruption *interruption, const st
         *stack = interruption->stack;
     else
         unwind_with_slot(&interruption->registers, slot, stack);
+    ht_python_capture(interruption->tid);
 }
 
 static void on_signal(int signal, siginfo_t *info, void *context)
@@ -172,6 +174,7 @@ static bool capture_asleep(int tid, const struct ht_slot *slot, int tries, struc
         if (!catch_asleep(tid, &registers, capture, tries))
             break;
         unwind_with_slot(&registers, slot, &capture->stack);
+        ht_python_capture(tid);
         capture->how = "proc";
         if (read_sleeper(tid, &after, capture) && after.value[HT_REG_SP] == registers.value[HT_REG_SP] &&
             after.value[HT_REG_PC] == registers.value[HT_REG_PC])
@@ -205,6 +208,7 @@ void ht_capture(int tid, const struct ht_slot *slot, enum ht_force force, struct
         release();
     } else if (!asleep) {
         unwind_with_slot(NULL, slot, &capture->stack);
+        ht_python_capture(tid);
         capture->how = capture->stack.count ? "frame" : NULL;
     }
 }

@@ -46,6 +46,11 @@ void ht_image_close(void)
     close_file();
 }
 
+bool ht_image_faults_may_block(void)
+{
+    return image.from_files;
+}
+
 void ht_image_refresh(void)
 {
     for (int i = 0; i < BLOCKS; i++)

@@ -12,6 +12,9 @@
 void ht_image_open(bool from_files);
 void ht_image_close(void);
 
+/* Returns the open series' `from_files`. */
+bool ht_image_faults_may_block(void);
+
 /* Forgets cached memory, before the next thread's stack. */
 void ht_image_refresh(void);
 

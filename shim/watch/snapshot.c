@@ -4,6 +4,7 @@
 #include "shim/base/system.h"
 #include "shim/log/log.h"
 #include "shim/stack/image.h"
+#include "shim/stack/python.h"
 #include "shim/state/process.h"
 #include "shim/state/rounds.h"
 #include "shim/state/table.h"
@@ -180,6 +181,7 @@ static void describe_thread(struct ht_text *json, const struct thread *thread)
             ht_json_bool(json, "stalled", true);
     }
     take_stack(thread, watch ? watch->slot : NULL, &capture);
+    ht_json_python(json);
     if (capture.how) {
         ht_json_stack(json, "stack", &capture.stack);
         ht_json_string(json, "how", capture.how);
@@ -270,6 +272,8 @@ static void log_batch(void)
 {
     sample_threads();
     ht_image_open(faults_may_block());
+    if (!ht_image_faults_may_block())
+        ht_python_log_exception(); /* its exit handlers or other threads may be keeping the interpreter */
     begin_part();
     for (const struct thread *thread = shot.threads; thread < shot.threads + shot.count; thread++) {
         shot.stuck |= strspn(thread->states, "D") == strlen(thread->states);
@@ -314,6 +318,7 @@ void ht_json_interrupted(struct ht_text *json, const struct ht_interruption *whe
 
     ht_json_int(json, "tid", where->tid);
     ht_json_stack(json, "stack", &stack);
+    ht_json_python(json);
     if (watch) {
         ht_json_open_calls(json, watch);
         ht_json_recent_calls(json, watch);

@@ -130,7 +130,7 @@ def test_each_fortran_binding_is_watched(job, mpi, binding):
 def test_mpi4py_is_watched_although_it_loads_mpi_privately(job):
     report = diagnose(job, OPEN_MPI, 2, sys.executable, PROGRAMS / "mpi/pair.py")
     check_pair(job, report)
-    assert any("Python lines are missing" in note for note in report["notes"])
+    assert ("<module>", line_of("mpi/pair.py", "backwards.recv")) in frames_of(report, 0)
 
 
 @on_both

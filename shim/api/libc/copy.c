@@ -5,6 +5,7 @@
 #include "shim/elf/real.h"
 #include "shim/log/log.h"
 #include "shim/pin/ledger.h"
+#include "shim/stack/python.h"
 #include "shim/stack/stack.h"
 #include "shim/state/slot.h"
 
@@ -31,6 +32,7 @@ static __attribute__((noinline, cold)) void log_bad_copy(const char *name, const
     ht_json_hex(&json, "address", (uintptr_t)range.iov_base);
     ht_json_int(&json, "length", (int64_t)range.iov_len);
     ht_json_stack(&json, "stack", &stack);
+    ht_json_python_here(&json);
     ht_json_ledger(&json, (uintptr_t)range.iov_base, range.iov_len);
     ht_log_event(&json);
 }

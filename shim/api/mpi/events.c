@@ -6,6 +6,7 @@
 #include "shim/api/mpi/requests.h"
 #include "shim/base/system.h"
 #include "shim/log/log.h"
+#include "shim/stack/python.h"
 #include "shim/stack/stack.h"
 #include "shim/state/process.h"
 #include "shim/state/slot.h"
@@ -75,6 +76,7 @@ void ht_mpi_aborting(int code, uintptr_t frame)
         ht_json_int(&json, "code", code);
         ht_json_int(&json, "tid", ht_gettid());
         ht_json_stack(&json, "stack", &stack);
+        ht_json_python_here(&json);
         ht_log_event(&json);
         ht_log_flush();
     }

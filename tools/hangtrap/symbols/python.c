@@ -57,6 +57,12 @@ static bool is_eval(const struct merger *merger, const struct ht_frame *frame)
             (!frame->inlined && into < (uint64_t)ht_int(merger->definition, "eval_size", 0)));
 }
 
+/* Of the interpreter's C functions, those that only pass a call on say nothing. */
+static bool is_telling(const struct ht_frame *frame)
+{
+    return frame->function && !strcasestr(frame->function, "call");
+}
+
 static struct ht_frame frame_from(const struct merger *merger, const struct ht_value *record)
 {
     const char *file = ht_string(record, "file"), *directory = ht_string(merger->definition, "directory");
@@ -152,7 +158,7 @@ void ht_merge_python(const struct ht_job *job, const struct ht_value *definition
             add_runs(&merger, 1);
         } else if (!is_interpreters(&merger, frame)) {
             HT_PUSH(merger.merged, native);
-        } else if (!merger.next_run && (merger.merged.count ? frame->function != NULL : crashed)) {
+        } else if (!merger.next_run && (merger.merged.count ? is_telling(frame) : crashed)) {
             native.user = false; /* what the innermost line called, such as time_sleep */
             HT_PUSH(merger.merged, native);
         }
