@@ -1,7 +1,7 @@
 /* libFuzzer target: reads damaged logs, diagnoses them, and writes the report in every format. Form feeds cut
  * the input into the files of a job. */
 #include "tools/hangtrap/model/load.h"
-#include "tools/hangtrap/render/report.h"
+#include "tools/hangtrap/render/formats.h"
 #include "tools/hangtrap/symbols/symbols.h"
 
 #include <stdlib.h>
@@ -40,7 +40,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
             if (strpbrk(ht_writer_close(&writer), "\033\r\a\b"))
                 abort();
         }
-        ht_symbols_close(job->symbols);
+        ht_symbols_close(job);
     }
     ht_pool_release();
     return 0;

@@ -1,9 +1,11 @@
 /* Links: tools/hangtrap/base/pool.c tools/hangtrap/base/parse.c tools/hangtrap/base/value.c
- * tools/hangtrap/model/phrase.c tools/hangtrap/base/compact.c tools/hangtrap/base/escape.c common/text.c -ljansson */
+ * tools/hangtrap/base/ranks.c tools/hangtrap/base/strings.c tools/hangtrap/base/escape.c common/text.c
+ * -ljansson */
 #include "test/unit/unit.h"
-#include "tools/hangtrap/base/compact.h"
 #include "tools/hangtrap/base/escape.h"
-#include "tools/hangtrap/model/phrase.h"
+#include "tools/hangtrap/base/ranks.h"
+#include "tools/hangtrap/base/strings.h"
+#include "tools/hangtrap/base/value.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -35,54 +37,12 @@ END_TEST
 
 START_TEST(deferred_arrays_read_like_any_other)
 {
-    const struct ht_value *record =
-        parse("[{\"recent\":[{\"name\":\"a]\"}],\"n\":0},{\"recent\":[]},{\"recent\":[\"\\\"]\"]}]");
+    const struct ht_value *record = parse("[{\"n\":0,\"recent\":[{\"name\":\"a]\"}]},{\"n\":1,\"recent\":[]},"
+                                          "{\"n\":2,\"recent\":[\"\\\"]\"]}]");
     ck_assert_str_eq(ht_string(ht_at(ht_get(ht_at(record, 0), "recent"), 0), "name"), "a]");
-    ck_assert_str_eq(ht_show(record), "[recent=[[name=a]]] n=0], [recent=[]], [recent=[\"]]]");
-    ck_assert_str_eq(ht_show(parse("{\"recent\":[{\"name\":\"a]\"}],\"n\":0}")), "recent=[[name=a]]] n=0");
-    ck_assert_ptr_null(parse("{\"recent\":[{\"name\":\"a"));
-    ck_assert_ptr_null(ht_get(parse("{\"recent\":[1 2]}"), "recent"));
-}
-END_TEST
-
-/* A leading space sends a text to Jansson. Returns true if the compact reader takes it without. */
-static bool check_agreement(const char *text)
-{
-    struct ht_value compact;
-
-    if (!ht_compact_read(text, strlen(text), &compact))
-        return false;
-    const struct ht_value *general = parse(ht_sprintf(" %s", text));
-    if (!general || !ht_equal(&compact, general))
-        ck_abort_msg("the readers disagree on %s", text);
-    return true;
-}
-
-START_TEST(what_the_compact_reader_takes_jansson_reads_alike)
-{
-    static const char sample[] =
-        "{\"v\":1,\"t\":1798203837.593,\"u\":-0.0,\"a\":[0,-12,0.1,true,false,[],{}],"
-        "\"b\":{\"c\":\"x y\",\"d\":\"\",\"e\":999999999999999,\"f\":12345678.901234}}";
-    static const char bytes[] = "{}[]\",:.-+eE0159abcdtvu\\ \t\x7f\xc3";
-    unsigned seed = 1, taken = 0, tries = 100000;
-
-    ck_assert(check_agreement(sample));
-    for (unsigned i = 0; i < tries; i++) {
-        char text[sizeof sample + 3];
-        memcpy(text, sample, sizeof sample);
-        for (int edits = 1 + rand_r(&seed) % 3; edits > 0; edits--) {
-            char *at = text + (size_t)rand_r(&seed) % strlen(text);
-            int kind = rand_r(&seed) % 3; /* delete, replace or insert */
-            if (kind == 0)
-                memmove(at, at + 1, strlen(at));
-            else if (kind == 2)
-                memmove(at + 1, at, strlen(at) + 1);
-            if (kind)
-                *at = bytes[(size_t)rand_r(&seed) % strlen(bytes)];
-        }
-        taken += check_agreement(text);
-    }
-    ck_assert(taken > tries / 50 && taken < tries);
+    ck_assert_str_eq(ht_show(record), "[n=0 recent=[[name=a]]]], [n=1 recent=[]], [n=2 recent=[\"]]]");
+    ck_assert_ptr_null(parse("{\"n\":0,\"recent\":[{\"name\":\"a"));
+    ck_assert_ptr_null(ht_get(parse("{\"n\":0,\"recent\":[1 2]}"), "recent"));
 }
 END_TEST
 
@@ -100,7 +60,8 @@ END_TEST
 static void *parse_records(void *results)
 {
     for (int i = 0; i < RECORDS; i++)
-        ((const struct ht_value **)results)[i] = parse(ht_sprintf("{\"calls\":[{\"name\":\"c%d\"}]}", i));
+        ((const struct ht_value **)results)[i] =
+            ht_get(parse(ht_sprintf("{\"calls\":[{\"name\":\"c%d\"}]}", i)), "calls");
     return NULL;
 }
 
@@ -174,7 +135,7 @@ START_TEST(only_harmless_characters_pass)
 }
 END_TEST
 
-UNIT_MAIN(what_the_compact_reader_takes_jansson_reads_alike, deferred_arrays_read_like_any_other,
-          wrong_kinds_read_as_missing, nesting_stops_exactly_at_the_limit, threads_store_equal_values_once,
+UNIT_MAIN(deferred_arrays_read_like_any_other, wrong_kinds_read_as_missing,
+          nesting_stops_exactly_at_the_limit, threads_store_equal_values_once,
           a_record_larger_than_the_scratch_space_is_whole, ranks_stay_sorted_and_their_text_short,
           quantities_round_into_the_next_unit, only_harmless_characters_pass)

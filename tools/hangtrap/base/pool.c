@@ -1,6 +1,6 @@
 #include "tools/hangtrap/base/pool.h"
 
-#include "tools/hangtrap/commands/command.h"
+#include "tools/hangtrap/base/error.h"
 
 #include <pthread.h>
 #include <stdarg.h>

@@ -59,7 +59,7 @@ struct ht_map {
     size_t count, capacity;
 };
 
-/* Returns where a key's value is kept, NULL at first. The place is valid until the next call. */
+/* Returns where a key's value is kept, NULL at first. The pointer is valid until the next call. */
 void **ht_map_at(struct ht_map *map, uint64_t key1, uint64_t key2);
 void *ht_map_get(const struct ht_map *map, uint64_t key1, uint64_t key2);
 

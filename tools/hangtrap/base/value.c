@@ -133,16 +133,3 @@ const char *ht_show(const struct ht_value *value)
     show(out, value, false);
     return ht_writer_close(&writer);
 }
-
-struct ht_value ht_array_of(const struct ht_value *elements, size_t count)
-{
-    return (struct ht_value){HT_ARRAY, (uint32_t)count,
-                             .elements = ht_intern(elements, count * sizeof *elements)};
-}
-
-struct ht_value ht_object_with(const char *const *keys, struct ht_members_by_key *object, size_t count)
-{
-    object->keys = ht_intern(keys, count * sizeof *keys);
-    return (struct ht_value){HT_OBJECT, (uint32_t)count,
-                             .object = ht_intern(object, sizeof *object + count * sizeof *object->values)};
-}

@@ -46,15 +46,11 @@ const struct ht_value *ht_at(const struct ht_value *value, size_t index);
 const char *ht_key_at(const struct ht_value *object, size_t index) __attribute__((returns_nonnull));
 const struct ht_value *ht_last(const struct ht_value *value);
 
-/* Compares in constant time. The order of members matters. */
+/* Compares values inside records, in constant time. The order of members matters. */
 bool ht_equal(const struct ht_value *a, const struct ht_value *b);
 
 /* Returns a value as a person would write it: "4096", "a, b", "peer=1 tag=7"; "" for NULL. */
 const char *ht_show(const struct ht_value *value) __attribute__((returns_nonnull));
-
-/* For parsers. These store a copy; `keys` must be interned, and `object` has only its values filled in. */
-struct ht_value ht_array_of(const struct ht_value *elements, size_t count);
-struct ht_value ht_object_with(const char *const *keys, struct ht_members_by_key *object, size_t count);
 
 #define HT_NESTING_LIMIT 32
 

@@ -1,20 +1,8 @@
 #include "tools/hangtrap/commands/command.h"
 
-#include "tools/hangtrap/base/escape.h"
-
 #include <getopt.h>
 #include <stdarg.h>
-#include <stdio.h>
 #include <string.h>
-
-int ht_error(const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    fprintf(stderr, "hangtrap: %s\n", ht_printable(ht_vsprintf(format, arguments), false));
-    va_end(arguments);
-    return HT_EXIT_ERROR;
-}
 
 int ht_usage_error(const char *command, const char *format, ...)
 {

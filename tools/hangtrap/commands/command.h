@@ -2,15 +2,9 @@
 #ifndef HT_COMMAND_H
 #define HT_COMMAND_H
 
-#include "tools/hangtrap/base/pool.h"
+#include "tools/hangtrap/base/error.h"
 
-enum { HT_EXIT_CLEAN, HT_EXIT_FINDINGS, HT_EXIT_ERROR };
-
-/* Prints "hangtrap: ..." and a newline on standard error, with control characters escaped. Returns
- * HT_EXIT_ERROR. */
-int ht_error(const char *format, ...) HT_PRINTF(1);
-
-/* The same, followed by a pointer to a subcommand's --help. */
+/* As ht_error, followed by a pointer to a subcommand's --help. */
 int ht_usage_error(const char *command, const char *format, ...) HT_PRINTF(2);
 
 /* Reports what getopt_long refused, given its result. The option string must start with ':' or "+:". */

@@ -1,7 +1,7 @@
 /* The checks of this node's limits, drivers and libraries. What is missing is a fault only where the hardware
  * that needs it is present. */
 #include "common/probe.h"
-#include "tools/hangtrap/commands/doctor.h"
+#include "tools/hangtrap/commands/check.h"
 #include "tools/hangtrap/model/facts.h"
 #include "tools/hangtrap/model/phrase.h"
 

@@ -1,8 +1,8 @@
 /* Proves the whole chain on this node: a process stalls, the shim ends it, and the report names the caller.
  */
 #include "common/logformat.h"
+#include "tools/hangtrap/commands/check.h"
 #include "tools/hangtrap/commands/command.h"
-#include "tools/hangtrap/commands/doctor.h"
 #include "tools/hangtrap/commands/preload.h"
 
 #include <dlfcn.h>

@@ -1,10 +1,11 @@
 /* hangtrap dump: asks a running job for its stacks through the request file, and reports them. */
 #include "common/logformat.h"
+#include "tools/hangtrap/base/clock.h"
 #include "tools/hangtrap/commands/command.h"
 #include "tools/hangtrap/commands/options.h"
 #include "tools/hangtrap/model/load.h"
+#include "tools/hangtrap/symbols/last_seen.h"
 #include "tools/hangtrap/symbols/symbols.h"
-#include "tools/hangtrap/symbols/whereabouts.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -21,7 +22,7 @@ struct dump {
     struct ht_options options;
 };
 
-struct roll {
+struct answers {
     struct ht_ranks awaited;
     size_t answered;
 };
@@ -77,26 +78,26 @@ static bool is_in_round(const struct ht_events *events, const char *round)
 }
 
 /* A neighbour answers for a process that is stopped or silent. */
-static struct roll call_roll(const struct ht_job *job, const char *round)
+static struct answers count_answers(const struct ht_job *job, const char *round)
 {
     const struct ht_episode *episode = ht_round_episode(job, round);
-    struct roll roll = {0};
+    struct answers answers = {0};
 
     for (int rank = 0; rank < job->size; rank++) {
         const struct ht_proc *process = job->ranks[rank];
         if (episode->ranks[rank].snapshot)
-            roll.answered++;
-        else if (ht_spot_of(job, process).live && !ht_flag(process->host->state, "final") &&
+            answers.answered++;
+        else if (ht_last_seen(job, process).live && !ht_flag(process->host->state, "final") &&
                  !is_in_round(&process->sightings, round))
-            ht_ranks_add(&roll.awaited, rank);
+            ht_ranks_add(&answers.awaited, rank);
     }
-    return roll;
+    return answers;
 }
 
 static const struct ht_job *read_again(const struct dump *dump, const struct ht_job *old)
 {
     struct ht_job_files files;
-    ht_symbols_close(old->symbols);
+    ht_symbols_close(old);
     ht_pool_release();
     return ht_locate_job(dump->directory, &files) ? ht_load_job(&files, dump->options.sysroot) : NULL;
 }
@@ -106,7 +107,7 @@ static const struct ht_job *await_answers(const struct dump *dump, const struct 
 {
     double deadline = ht_clock() + dump->options.wait;
     for (bool complete = false; job && !complete;) {
-        complete = !call_roll(job, dump->round).awaited.count || ht_clock() >= deadline;
+        complete = !count_answers(job, dump->round).awaited.count || ht_clock() >= deadline;
         if (!complete && !post_request(dump))
             return NULL;
         usleep(PAUSE_US);
@@ -126,20 +127,20 @@ int ht_dump_main(int argc, char **argv)
     name_round(&dump);
 
     const struct ht_job *job = ht_load_job(&files, dump.options.sysroot);
-    if (job && !call_roll(job, dump.round).awaited.count)
+    if (job && !count_answers(job, dump.round).awaited.count)
         return ht_error("job %s has ended; 'hangtrap report' reads what it left", job->name);
     job = await_answers(&dump, job);
     if (!job)
         return HT_EXIT_ERROR;
 
-    struct roll roll = call_roll(job, dump.round);
-    if (!roll.answered && !roll.awaited.count)
+    struct answers answers = count_answers(job, dump.round);
+    if (!answers.answered && !answers.awaited.count)
         return ht_error("job %s ended before it answered; 'hangtrap report' reads what it left", job->name);
-    if (!roll.answered)
+    if (!answers.answered)
         return ht_error("job %s did not answer within %s: it was killed, is suspended, or cannot reach %s",
                         job->name, ht_duration(dump.options.wait), dump.directory);
-    if (roll.awaited.count)
-        ht_error("%s did not answer within %s", ht_ranks_on_hosts(job, &roll.awaited),
+    if (answers.awaited.count)
+        ht_error("%s did not answer within %s", ht_ranks_on_hosts(job, &answers.awaited),
                  ht_duration(dump.options.wait));
     return ht_print_report(job, &dump.options, dump.round);
 }

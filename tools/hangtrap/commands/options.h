@@ -2,7 +2,7 @@
 #ifndef HT_OPTIONS_H
 #define HT_OPTIONS_H
 
-#include "tools/hangtrap/render/report.h"
+#include "tools/hangtrap/render/formats.h"
 
 struct ht_options {
     const char *path, *sysroot; /* either may be NULL */

@@ -1,4 +1,5 @@
 /* hangtrap status: where the ranks are, by the state files. It writes nothing, and the job never knows. */
+#include "tools/hangtrap/base/clock.h"
 #include "tools/hangtrap/base/escape.h"
 #include "tools/hangtrap/commands/command.h"
 #include "tools/hangtrap/commands/options.h"
@@ -6,7 +7,7 @@
 #include "tools/hangtrap/model/records.h"
 #include "tools/hangtrap/model/stalls.h"
 #include "tools/hangtrap/render/terminal.h"
-#include "tools/hangtrap/symbols/whereabouts.h"
+#include "tools/hangtrap/symbols/last_seen.h"
 
 #include <time.h>
 #include <unistd.h>
@@ -28,7 +29,7 @@ struct suspects {
 };
 
 struct place {
-    struct ht_spot spot;
+    struct ht_last_seen seen;
     double shortest, longest;
     struct ht_ranks ranks;
 };
@@ -41,7 +42,7 @@ struct places {
 static bool claims_to_run(const struct ht_job *job, const struct ht_host *host)
 {
     for (size_t i = 0; i < host->processes.count; i++)
-        if (ht_spot_of(job, host->processes.items[i]).live)
+        if (ht_last_seen(job, host->processes.items[i]).live)
             return !ht_flag(host->state, "final");
     return false;
 }
@@ -102,18 +103,18 @@ static struct places places_of(const struct ht_job *job, const struct ht_map *si
     struct ht_map known = {0};
 
     for (int rank = 0; rank < job->size; rank++) {
-        struct ht_spot spot = ht_spot_of(job, job->ranks[rank]);
-        if (spot.live && ht_map_get(silent, (uintptr_t)job->ranks[rank]->host, 0))
-            spot = (struct ht_spot){
-                spot.site, ht_intern_string(ht_sprintf("no heartbeat; last seen %s", spot.text)), -1, false};
-        struct place **place = (struct place **)ht_map_at(&known, (uintptr_t)spot.site, (uintptr_t)spot.text);
+        struct ht_last_seen seen = ht_last_seen(job, job->ranks[rank]);
+        if (seen.live && ht_map_get(silent, (uintptr_t)job->ranks[rank]->host, 0))
+            seen = (struct ht_last_seen){
+                seen.site, ht_intern_string(ht_sprintf("no heartbeat; last seen %s", seen.text)), -1, false};
+        struct place **place = (struct place **)ht_map_at(&known, (uintptr_t)seen.site, (uintptr_t)seen.text);
         if (!*place) {
             *place = HT_NEW(struct place, 1);
-            **place = (struct place){.spot = spot, .shortest = spot.seconds, .longest = spot.seconds};
+            **place = (struct place){.seen = seen, .shortest = seen.seconds, .longest = seen.seconds};
             HT_PUSH(places, *place);
         }
-        (*place)->shortest = spot.seconds < (*place)->shortest ? spot.seconds : (*place)->shortest;
-        (*place)->longest = spot.seconds > (*place)->longest ? spot.seconds : (*place)->longest;
+        (*place)->shortest = seen.seconds < (*place)->shortest ? seen.seconds : (*place)->shortest;
+        (*place)->longest = seen.seconds > (*place)->longest ? seen.seconds : (*place)->longest;
         ht_ranks_add(&(*place)->ranks, rank);
     }
     HT_SORT(places, fullest_first);
@@ -137,14 +138,14 @@ static void put_places(const struct ht_terminal *terminal, const struct places *
     size_t width = 0;
 
     for (size_t i = 0; i < places->count; i++)
-        width = ht_width(places->items[i]->spot.site) > width ? ht_width(places->items[i]->spot.site) : width;
+        width = ht_width(places->items[i]->seen.site) > width ? ht_width(places->items[i]->seen.site) : width;
     for (size_t i = 0; i < places->count; i++) {
         const struct place *place = places->items[i];
-        int padding = width ? (int)(width - ht_width(place->spot.site)) + 2 : 0;
+        int padding = width ? (int)(width - ht_width(place->seen.site)) + 2 : 0;
         if (all || i < PLACES / 2 || i + PLACES / 2 >= places->count)
             HT_PUSH(rows, (struct ht_row){"  ",
-                                          ht_sprintf("%s%*s%s%s", place->spot.site, padding, "",
-                                                     place->spot.text, time_text(place)),
+                                          ht_sprintf("%s%*s%s%s", place->seen.site, padding, "",
+                                                     place->seen.text, time_text(place)),
                                           &place->ranks, HT_PLAIN});
         else
             for (size_t r = 0; r < place->ranks.count; r++)
@@ -169,7 +170,7 @@ static void put_status(const struct ht_job *job, const struct ht_map *silent,
     bool live = false;
 
     for (size_t i = 0; i < places.count; i++)
-        live |= places.items[i]->spot.live;
+        live |= places.items[i]->seen.live;
     if (live)
         condition = open.stalls.count ? ht_sprintf("stalled for %s", ht_duration(open.seconds)) : "running";
     ht_put_wrapped(&terminal, HT_BOLD, ht_sprintf("%s, %s", ht_job_text(job), condition), 0, 4);

@@ -79,7 +79,7 @@ static void take_event(struct ht_host_log *log, const struct ht_value *record)
     struct ht_event *event = HT_NEW(struct ht_event, 1);
     const struct {
         const char *type;
-        const struct ht_event **place;
+        const struct ht_event **first;
     } firsts[] = {{"start", &process->start},
                   {"fault", &process->fault},
                   {"signal", &process->signal},
@@ -91,8 +91,8 @@ static void take_event(struct ht_host_log *log, const struct ht_value *record)
     process->types |= HT_TYPE_BIT(type);
     HT_PUSH(log->host->events, event);
     for (size_t i = 0; i < HT_COUNT(firsts); i++)
-        if (!*firsts[i].place && strcmp(type, firsts[i].type) == 0)
-            *firsts[i].place = event;
+        if (!*firsts[i].first && strcmp(type, firsts[i].type) == 0)
+            *firsts[i].first = event;
     if (event == process->start) {
         process->forked = ht_flag(record, "forked");
         take_size(log, record);

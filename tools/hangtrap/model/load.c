@@ -1,10 +1,10 @@
 #include "tools/hangtrap/model/load.h"
 
 #include "common/logformat.h"
-#include "tools/hangtrap/commands/command.h"
+#include "tools/hangtrap/base/clock.h"
+#include "tools/hangtrap/base/error.h"
+#include "tools/hangtrap/base/strings.h"
 #include "tools/hangtrap/model/host.h"
-#include "tools/hangtrap/model/phrase.h"
-#include "tools/hangtrap/symbols/symbols.h"
 
 #include <inttypes.h>
 #include <pthread.h>
@@ -92,10 +92,10 @@ static void add_host(struct ht_job *job, const struct ht_host_log *log)
     for (size_t i = 0; i < log->definitions.count; i++) {
         const struct ht_value *record = log->definitions.items[i];
         const char *type = ht_string(record, "type");
-        void **place = ht_map_at(&job->definitions, (uintptr_t)type, ht_hex(record, "id"));
-        if (!*place) {
+        void **slot = ht_map_at(&job->definitions, (uintptr_t)type, ht_hex(record, "id"));
+        if (!*slot) {
             struct ht_values *list = list_for(&job->definitions_by_type, type, sizeof *list);
-            *place = (void *)record;
+            *slot = (void *)record;
             HT_PUSH(*list, record);
         }
     }
@@ -163,6 +163,5 @@ struct ht_job *ht_load_job(const struct ht_job_files *files, const char *sysroot
     if (!*job->name)
         job->name = ht_base_name(job->directory);
     choose_principals(job);
-    job->symbols = ht_symbols_new(job);
     return job;
 }

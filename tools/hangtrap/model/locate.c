@@ -1,8 +1,8 @@
 #include "tools/hangtrap/model/locate.h"
 
 #include "common/logformat.h"
-#include "tools/hangtrap/commands/command.h"
-#include "tools/hangtrap/model/phrase.h"
+#include "tools/hangtrap/base/error.h"
+#include "tools/hangtrap/base/strings.h"
 #include "tools/hangtrap/model/records.h"
 
 #include <dirent.h>

@@ -72,7 +72,7 @@ struct ht_job {
     bool launcher_failed;            /* known only to `hangtrap run`; no rank is running any more */
     const char *sysroot;             /* where to look for its binaries first, or NULL */
     struct ht_map events, definitions, definitions_by_type;
-    struct ht_symbols *symbols;
+    struct ht_symbols *symbols; /* kept here by ht_symbols_of */
 };
 
 /* Returns all events of a type, host by host and oldest first within each. Never NULL. */

@@ -1,7 +1,7 @@
 #include "tools/hangtrap/model/records.h"
 
 #include "common/logformat.h"
-#include "tools/hangtrap/model/phrase.h"
+#include "tools/hangtrap/base/strings.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -103,10 +103,10 @@ static void sort_process(struct sorter *sorter, const struct ht_proc *process)
 
 static struct round *root_of(struct sorter *sorter, const char *name)
 {
-    void **place = ht_map_at(&sorter->rounds, (uintptr_t)name, 0);
-    if (!*place)
-        *place = HT_NEW(struct round, 1);
-    struct round *round = *place;
+    void **slot = ht_map_at(&sorter->rounds, (uintptr_t)name, 0);
+    if (!*slot)
+        *slot = HT_NEW(struct round, 1);
+    struct round *round = *slot;
     for (; round->joined; round = round->joined)
         if (round->joined->joined)
             round->joined = round->joined->joined;

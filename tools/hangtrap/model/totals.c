@@ -37,11 +37,11 @@ static void add_calls(struct ht_totals *totals, struct ht_map *known, const stru
     }
 }
 
-static double latest_of(const struct ht_value *const *sources, const char *gate, const char *key)
+static double latest_of(const struct ht_value *const *sources, const char *semaphore, const char *key)
 {
     double latest = 0;
     for (size_t s = 0; s < SOURCES; s++)
-        latest = larger(latest, ht_number(ht_get(ht_get(sources[s], "gates"), gate), key, 0));
+        latest = larger(latest, ht_number(ht_get(ht_get(sources[s], "gates"), semaphore), key, 0));
     return latest;
 }
 

@@ -1,5 +1,6 @@
 /* The stack tree and the wait-for graph, as one graph for Graphviz. */
 #include "tools/hangtrap/base/escape.h"
+#include "tools/hangtrap/render/formats.h"
 #include "tools/hangtrap/render/sketch.h"
 
 #define PLACES 40

@@ -2,6 +2,7 @@
  */
 #include "tools/hangtrap/base/escape.h"
 #include "tools/hangtrap/model/facts.h"
+#include "tools/hangtrap/render/formats.h"
 #include "tools/hangtrap/render/sketch.h"
 #include "tools/hangtrap/symbols/groups.h"
 

@@ -2,7 +2,7 @@
 #include "tools/hangtrap/base/escape.h"
 #include "tools/hangtrap/model/facts.h"
 #include "tools/hangtrap/model/totals.h"
-#include "tools/hangtrap/render/report.h"
+#include "tools/hangtrap/render/formats.h"
 #include "tools/hangtrap/symbols/groups.h"
 
 #include <inttypes.h>

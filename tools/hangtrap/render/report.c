@@ -1,20 +1,11 @@
 #include "tools/hangtrap/render/report.h"
 
-#include "tools/hangtrap/symbols/whereabouts.h"
+#include "tools/hangtrap/symbols/last_seen.h"
 #include "tools/hangtrap/waits/ranks.h"
 
 #include <string.h>
 
 #define SKIPS_LISTED 8
-
-const struct ht_output ht_outputs[] = {
-    {"text", ht_write_text},
-    {"json", ht_write_json},
-    {"dot", ht_write_dot},
-    {"html", ht_write_html},
-
-};
-const size_t ht_output_count = HT_COUNT(ht_outputs);
 
 const char *ht_job_text(const struct ht_job *job)
 {
@@ -25,7 +16,7 @@ const char *ht_job_text(const struct ht_job *job)
 static bool has_live_rank(const struct ht_job *job)
 {
     for (int rank = 0; rank < job->size; rank++)
-        if (ht_spot_of(job, job->ranks[rank]).live && !ht_has_vanished(job, job->ranks[rank]))
+        if (ht_last_seen(job, job->ranks[rank]).live && !ht_has_vanished(job, job->ranks[rank]))
             return true;
     return false;
 }

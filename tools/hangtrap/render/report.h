@@ -1,4 +1,4 @@
-/* A job's report, and the formats that it comes in. */
+/* A job's report: what every format shows. */
 #ifndef HT_REPORT_H
 #define HT_REPORT_H
 
@@ -17,20 +17,6 @@ struct ht_report {
 };
 
 #define HT_AT_SIGNAL_TITLE "Where the ranks were when the signal came"
-
-struct ht_output {
-    const char *name;
-    void (*write)(FILE *out, const struct ht_report *report);
-};
-
-void ht_write_text(FILE *out, const struct ht_report *report);
-void ht_write_json(FILE *out, const struct ht_report *report);
-void ht_write_dot(FILE *out, const struct ht_report *report);
-void ht_write_html(FILE *out, const struct ht_report *report);
-
-/* The first is the default. */
-extern const struct ht_output ht_outputs[];
-extern const size_t ht_output_count;
 
 /* With a `round`, the stacks shown are that round's rather than the first finding's. */
 struct ht_report ht_make_report(const struct ht_job *job, const char *round, bool all);

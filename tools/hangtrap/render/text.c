@@ -1,7 +1,7 @@
 /* The report that people read and paste. Unless all is asked for, its length does not grow with the job. */
 #include "tools/hangtrap/base/escape.h"
 #include "tools/hangtrap/model/facts.h"
-#include "tools/hangtrap/render/report.h"
+#include "tools/hangtrap/render/formats.h"
 #include "tools/hangtrap/render/terminal.h"
 #include "tools/hangtrap/symbols/groups.h"
 

@@ -1,7 +1,7 @@
 /* Finds the files of a module, and proves that they are the ones that ran. */
 #include "tools/hangtrap/symbols/binary.h"
 
-#include "tools/hangtrap/model/phrase.h"
+#include "tools/hangtrap/base/strings.h"
 #include "tools/hangtrap/model/records.h"
 
 #include <elfutils/libdwelf.h>

@@ -1,7 +1,7 @@
 /* Looks an address up in a binary's symbol table and DWARF. */
 #include "tools/hangtrap/symbols/binary.h"
 
-#include "tools/hangtrap/model/phrase.h"
+#include "tools/hangtrap/base/strings.h"
 
 #include <dwarf.h>
 #include <gelf.h>

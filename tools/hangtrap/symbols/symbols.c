@@ -40,9 +40,11 @@ static bool is_system_path(const char *path)
     return path && matches_any(path, system_paths, HT_COUNT(system_paths));
 }
 
-struct ht_symbols *ht_symbols_new(const struct ht_job *job)
+struct ht_symbols *ht_symbols_of(const struct ht_job *job)
 {
-    struct ht_symbols *symbols = HT_NEW(struct ht_symbols, 1);
+    if (job->symbols)
+        return job->symbols;
+    struct ht_symbols *symbols = ((struct ht_job *)job)->symbols = HT_NEW(struct ht_symbols, 1);
     for (size_t i = 0; i < job->hosts.count; i++) {
         const struct ht_events *events = &job->hosts.items[i]->events;
         if (events->count && (symbols->job_began <= 0 || events->items[0]->wall < symbols->job_began))
@@ -51,8 +53,9 @@ struct ht_symbols *ht_symbols_new(const struct ht_job *job)
     return symbols;
 }
 
-void ht_symbols_close(struct ht_symbols *symbols)
+void ht_symbols_close(const struct ht_job *job)
 {
+    struct ht_symbols *symbols = ht_symbols_of(job);
     for (size_t i = 0; i < symbols->modules.count; i++)
         ht_binary_close(&symbols->modules.items[i]->binary);
 }
@@ -85,25 +88,25 @@ static struct ht_loaded_module *module_of(const struct ht_job *job, uint64_t id)
     if (!*path)
         return NULL;
 
-    void **place = ht_map_at(&job->symbols->by_file, (uintptr_t)path, (uintptr_t)build_id);
-    if (!*place) {
+    void **slot = ht_map_at(&ht_symbols_of(job)->by_file, (uintptr_t)path, (uintptr_t)build_id);
+    if (!*slot) {
         struct ht_loaded_module *module = HT_NEW(struct ht_loaded_module, 1);
         module->path = path;
         module->user = !is_system_path(path) &&
                        !matches_any(ht_base_name(path), runtime_modules, HT_COUNT(runtime_modules));
-        ht_binary_open(&module->binary, path, build_id, job->sysroot, job->symbols->job_began);
-        HT_PUSH(job->symbols->modules, module);
-        *place = module;
+        ht_binary_open(&module->binary, path, build_id, job->sysroot, ht_symbols_of(job)->job_began);
+        HT_PUSH(ht_symbols_of(job)->modules, module);
+        *slot = module;
     }
-    return *place;
+    return *slot;
 }
 
 const struct ht_trace *ht_symbolize(const struct ht_job *job, const struct ht_address *address)
 {
     uint64_t instruction = address->offset - !address->exact;
-    void **place = ht_map_at(&job->symbols->by_address, address->module, instruction);
-    if (*place)
-        return *place;
+    void **slot = ht_map_at(&ht_symbols_of(job)->by_address, address->module, instruction);
+    if (*slot)
+        return *slot;
 
     struct ht_trace *frames = HT_NEW(struct ht_trace, 1);
     struct ht_loaded_module *module = address->module ? module_of(job, address->module) : NULL;
@@ -115,8 +118,8 @@ const struct ht_trace *ht_symbolize(const struct ht_job *job, const struct ht_ad
     for (struct ht_frame *frame = frames->items; frame < frames->items + frames->count; frame++)
         frame->user = module && module->user && !is_system_path(frame->file) &&
                       !(frame->function && strcmp(frame->function, "_start") == 0);
-    job->symbols->undefined |= address->module && !module;
-    *place = frames;
+    ht_symbols_of(job)->undefined |= address->module && !module;
+    *slot = frames;
     return frames;
 }
 
@@ -132,8 +135,8 @@ struct ht_strings ht_symbol_problems(const struct ht_job *job)
 
     for (size_t state = HT_BINARY_FOUND; state < HT_COUNT(reasons); state++) {
         struct ht_strings names = {0};
-        for (size_t i = 0; i < job->symbols->modules.count; i++) {
-            const struct ht_loaded_module *module = job->symbols->modules.items[i];
+        for (size_t i = 0; i < ht_symbols_of(job)->modules.count; i++) {
+            const struct ht_loaded_module *module = ht_symbols_of(job)->modules.items[i];
             const char *name = ht_base_name(module->path);
             if (module->binary.state != state || strstr(name, "vdso") || ht_starts_with(name, "libhangtrap"))
                 continue;
@@ -148,7 +151,7 @@ struct ht_strings ht_symbol_problems(const struct ht_job *job)
     }
     if (no_lines.count)
         HT_PUSH(problems, ht_sprintf("No source lines for %s: compile with -g.", ht_join(&no_lines, 3)));
-    if (job->symbols->undefined)
+    if (ht_symbols_of(job)->undefined)
         HT_PUSH(
             problems,
             "Some frames are missing or nameless, because the records that define them are not in the logs.");

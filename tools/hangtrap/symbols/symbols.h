@@ -17,10 +17,11 @@ struct ht_symbols {
     bool undefined;   /* the log lacks a stack or module that it refers to */
 };
 
-struct ht_symbols *ht_symbols_new(const struct ht_job *job);
+/* Returns what has been looked up for a job so far. */
+struct ht_symbols *ht_symbols_of(const struct ht_job *job);
 
 /* Closes the binaries, which the pool does not own. */
-void ht_symbols_close(struct ht_symbols *symbols);
+void ht_symbols_close(const struct ht_job *job);
 
 /* Reads the next frame of a list and steps over it. Returns false at the end. */
 bool ht_next_address(const char **list, struct ht_address *address);

@@ -158,17 +158,17 @@ const struct ht_trace *ht_trace_of(const struct ht_job *job, const struct ht_val
                                 ht_string(ht_definition(job, "stack", ht_hex(record, "stack")), "frames"),
                             .inner_poll = ht_string(record, "inner_poll")};
 
-    job->symbols->undefined |=
+    ht_symbols_of(job)->undefined |=
         !*recipe.frames && ht_get(record, "stack") && !ht_definition(job, "stack", ht_hex(record, "stack"));
     recipe.python = ht_definition(job, "python", ht_hex(record, "python"));
     recipe.crashed = recipe.python && ht_is(record, "type", "fault");
-    job->symbols->undefined |= !recipe.python && ht_get(record, "python");
+    ht_symbols_of(job)->undefined |= !recipe.python && ht_get(record, "python");
     recipe.cut = !*recipe.frames || ht_is(record, "how", "frame");
     for (; recipe.call_count < ht_length(calls) && recipe.call_count < MAX_CALLS; recipe.call_count++) {
         recipe.calls[recipe.call_count].name = ht_string(ht_at(calls, recipe.call_count), "name");
         recipe.calls[recipe.call_count].at = ht_string(ht_at(calls, recipe.call_count), "at");
     }
-    void **place = ht_map_at(&job->symbols->traces, (uintptr_t)ht_intern(&recipe, sizeof recipe), 0);
+    void **place = ht_map_at(&ht_symbols_of(job)->traces, (uintptr_t)ht_intern(&recipe, sizeof recipe), 0);
     if (!*place)
         *place = build(job, &recipe);
     return *place;

@@ -1,15 +1,15 @@
 #include "tools/hangtrap/symbols/tree.h"
 
 #include "tools/hangtrap/base/escape.h"
+#include "tools/hangtrap/symbols/last_seen.h"
 #include "tools/hangtrap/symbols/trace.h"
-#include "tools/hangtrap/symbols/whereabouts.h"
 
 #include <string.h>
 
 #define NAME_WIDTH 60
 #define LABEL_WIDTH 72
 #define MAX_STEPS 200
-#define CULPRIT_PLACES 6
+#define CULPRIT_LEAVES 6
 
 /* One call of the tree before runs are folded. */
 struct step {
@@ -21,18 +21,18 @@ struct step {
     HT_LIST(struct step *) children;
 };
 
-struct grower {
+struct builder {
     const struct ht_job *job;
     struct step root;
     struct ht_map children, paths;
 };
 
-static struct step *child_of(struct grower *grower, struct step *parent, const char *site, const char *name)
+static struct step *child_of(struct builder *builder, struct step *parent, const char *site, const char *name)
 {
     const char *key[] = {ht_intern_string(site), ht_intern_string(name)};
     if (parent->depth >= MAX_STEPS)
         return parent;
-    struct step **child = (struct step **)ht_map_at(&grower->children, (uintptr_t)parent,
+    struct step **child = (struct step **)ht_map_at(&builder->children, (uintptr_t)parent,
                                                     (uintptr_t)ht_intern(key, sizeof key));
     if (!*child) {
         *child = HT_NEW(struct step, 1);
@@ -56,31 +56,31 @@ static const char *site_in(const struct ht_frame *caller)
     return caller && caller->user && (caller->file || !caller->function) ? ht_frame_line(caller) : "";
 }
 
-static struct step *add_user_frame(struct grower *grower, struct step *step, const struct ht_frame *caller,
+static struct step *add_user_frame(struct builder *builder, struct step *step, const struct ht_frame *caller,
                                    const struct ht_frame *frame)
 {
     if (caller && !caller->function && !frame->function && caller->module == frame->module)
         return step;
-    step = child_of(grower, step, site_in(caller), name_of(frame));
+    step = child_of(builder, step, site_in(caller), name_of(frame));
     step->user = true;
     return step;
 }
 
-static struct step *add_calls(struct grower *grower, struct step *step, const char *site,
+static struct step *add_calls(struct builder *builder, struct step *step, const char *site,
                               const struct ht_thread *thread)
 {
     const char *outer = ht_string(thread->call, "name");
     const char *inner = ht_string(ht_last(ht_get(thread->record, "calls")), "name");
     if (inner == outer && ht_get(thread->record, "inner_poll"))
         inner = ht_string(thread->record, "inner_poll");
-    step = child_of(grower, step, site, thread->polling ? ht_sprintf("%s (polling)", outer) : outer);
+    step = child_of(builder, step, site, thread->polling ? ht_sprintf("%s (polling)", outer) : outer);
     if (inner != outer)
-        step = child_of(grower, step, "", ht_sprintf(HT_ELLIPSIS " > %s", inner));
-    return thread->queued ? child_of(grower, step, "", "(queued)") : step;
+        step = child_of(builder, step, "", ht_sprintf(HT_ELLIPSIS " > %s", inner));
+    return thread->queued ? child_of(builder, step, "", "(queued)") : step;
 }
 
 /* With none of the user's code to go by, name the thread by the libraries that it is in. */
-static struct step *add_library_thread(struct grower *grower, const struct ht_trace *trace)
+static struct step *add_library_thread(struct builder *builder, const struct ht_trace *trace)
 {
     const struct ht_frame *outer = NULL;
     for (size_t i = 0; i < trace->count; i++) {
@@ -90,10 +90,10 @@ static struct step *add_library_thread(struct grower *grower, const struct ht_tr
             outer = frame;
     }
     if (!trace->count)
-        return child_of(grower, &grower->root, "", "(no stack)");
+        return child_of(builder, &builder->root, "", "(no stack)");
     if (!outer || outer == trace->items)
-        return child_of(grower, &grower->root, "", name_of(trace->items));
-    return child_of(grower, child_of(grower, &grower->root, "", name_of(outer)), "",
+        return child_of(builder, &builder->root, "", name_of(trace->items));
+    return child_of(builder, child_of(builder, &builder->root, "", name_of(outer)), "",
                     ht_sprintf(HT_ELLIPSIS " > %s", name_of(trace->items)));
 }
 
@@ -102,18 +102,18 @@ static bool is_same_function(const struct ht_frame *a, const struct ht_frame *b)
     return a && b && a->function && a->function == b->function && a->module == b->module;
 }
 
-static struct step *add_path(struct grower *grower, const struct ht_thread *thread,
+static struct step *add_path(struct builder *builder, const struct ht_thread *thread,
                              const struct ht_trace *trace)
 {
-    const struct ht_frame *place = ht_place_of(grower->job, thread->record);
+    const struct ht_frame *place = ht_place_of(builder->job, thread->record);
     const struct ht_frame *caller = NULL;
-    struct step *step = &grower->root;
+    struct step *step = &builder->root;
 
     for (size_t i = trace->count; i > 0; i--) {
         const struct ht_frame *frame = &trace->items[i - 1];
         if (!frame->user)
             continue;
-        step = add_user_frame(grower, step, caller, frame);
+        step = add_user_frame(builder, step, caller, frame);
         caller = frame;
         /* A polling thread may have been sampled anywhere in its loop. */
         if (thread->polling && is_same_function(frame, place)) {
@@ -122,25 +122,25 @@ static struct step *add_path(struct grower *grower, const struct ht_thread *thre
         }
     }
     if (thread->call)
-        return add_calls(grower, step, site_in(caller), thread);
+        return add_calls(builder, step, site_in(caller), thread);
     if (!caller)
-        return add_library_thread(grower, trace);
+        return add_library_thread(builder, trace);
     if (caller != trace->items)
-        return child_of(grower, step, site_in(caller), name_of(caller - 1));
+        return child_of(builder, step, site_in(caller), name_of(caller - 1));
     const char *line = ht_intern_string(caller->file ? ht_frame_line(caller) : "");
     step->line = !step->line || step->line == line ? line : "";
     return step;
 }
 
-static void add_thread(struct grower *grower, const struct ht_thread *thread, int rank)
+static void add_thread(struct builder *builder, const struct ht_thread *thread, int rank)
 {
-    const struct ht_trace *trace = ht_trace_of(grower->job, thread->record);
+    const struct ht_trace *trace = ht_trace_of(builder->job, thread->record);
     const uintptr_t key[] = {(uintptr_t)ht_string(thread->record, "inner_poll"), thread->polling,
                              thread->queued};
     struct step **end =
-        (struct step **)ht_map_at(&grower->paths, (uintptr_t)trace, (uintptr_t)ht_intern(key, sizeof key));
+        (struct step **)ht_map_at(&builder->paths, (uintptr_t)trace, (uintptr_t)ht_intern(key, sizeof key));
     if (!*end)
-        *end = add_path(grower, thread, trace);
+        *end = add_path(builder, thread, trace);
     ht_ranks_add(&(*end)->ending, rank);
 }
 
@@ -226,65 +226,65 @@ static int fullest_first(const void *a, const void *b)
                             &(*(struct ht_branch *const *)b)->ending);
 }
 
-static void take_place(struct ht_branches *ordered, struct ht_branch *place, bool *taken)
+static void take_leaf(struct ht_branches *ordered, struct ht_branch *leaf, bool *taken)
 {
     if (*taken)
         return;
     *taken = true;
-    for (struct ht_branch *branch = place; branch && branch->order == SIZE_MAX; branch = branch->parent)
+    for (struct ht_branch *branch = leaf; branch && branch->order == SIZE_MAX; branch = branch->parent)
         branch->order = ordered->count;
-    HT_PUSH(*ordered, place);
+    HT_PUSH(*ordered, leaf);
 }
 
-/* Culprits come first. After them the fullest and the rarest take turns: the odd one out often is the clue.
+/* Culprits come first. After them the fullest and the rarest alternate: the odd one out often is the clue.
  */
-static void order_places(struct ht_tree *tree)
+static void order_leaves(struct ht_tree *tree)
 {
     struct ht_branches *places = &tree->places;
     struct ht_branches ordered = {0};
     bool *taken = HT_NEW(bool, places->count);
 
     HT_SORT(*places, fullest_first);
-    for (size_t i = 0; i < places->count && ordered.count < CULPRIT_PLACES; i++)
+    for (size_t i = 0; i < places->count && ordered.count < CULPRIT_LEAVES; i++)
         if (places->items[i]->blamed)
-            take_place(&ordered, places->items[i], &taken[i]);
+            take_leaf(&ordered, places->items[i], &taken[i]);
     for (size_t i = 0, last = places->count - 1; i < places->count; i++, last--) {
-        take_place(&ordered, places->items[i], &taken[i]);
-        take_place(&ordered, places->items[last], &taken[last]);
+        take_leaf(&ordered, places->items[i], &taken[i]);
+        take_leaf(&ordered, places->items[last], &taken[last]);
     }
     *places = ordered;
 }
 
-static struct ht_tree harvest(struct grower *grower)
+static struct ht_tree finish(struct builder *builder)
 {
     struct ht_tree tree = {0};
-    grower->root.site = grower->root.name = "";
-    tree.root = fold(&tree, &grower->root, NULL);
+    builder->root.site = builder->root.name = "";
+    tree.root = fold(&tree, &builder->root, NULL);
     return tree;
 }
 
 struct ht_tree ht_rank_tree(const struct ht_job *job, const struct ht_episode *episode,
                             const struct ht_ranks *culprits)
 {
-    struct grower grower = {.job = job};
+    struct builder builder = {.job = job};
 
     for (int rank = 0; rank < job->size; rank++) {
         const struct ht_view *view = &episode->ranks[rank];
         if (view->thread) {
-            add_thread(&grower, view->thread, rank);
+            add_thread(&builder, view->thread, rank);
             continue;
         }
         /* Heartbeats and exits are from the end of the job, and say nothing about a stall long over. */
-        struct ht_spot spot =
-            episode->recovered ? (struct ht_spot){"", "no stack", 0, false} : ht_spot_of(job, view->process);
+        struct ht_last_seen seen = episode->recovered ? (struct ht_last_seen){"", "no stack", 0, false}
+                                                      : ht_last_seen(job, view->process);
         char text[320];
-        struct step *step = child_of(&grower, &grower.root, spot.site,
-                                     HT_FORMAT(text, "(%s%s)", spot.live ? "last seen: " : "", spot.text));
+        struct step *step = child_of(&builder, &builder.root, seen.site,
+                                     HT_FORMAT(text, "(%s%s)", seen.live ? "last seen: " : "", seen.text));
         step->stackless = true;
         ht_ranks_add(&step->ending, rank);
     }
 
-    struct ht_tree tree = harvest(&grower);
+    struct ht_tree tree = finish(&builder);
     tree.of_rank = HT_NEW(struct ht_branch *, (size_t)job->size);
     for (size_t p = 0; p < tree.places.count; p++)
         for (size_t i = 0; i < tree.places.items[p]->ending.count; i++)
@@ -293,13 +293,13 @@ struct ht_tree ht_rank_tree(const struct ht_job *job, const struct ht_episode *e
         if (culprits->items[i] >= 0 && culprits->items[i] < job->size)
             for (struct ht_branch *branch = tree.of_rank[culprits->items[i]]; branch; branch = branch->parent)
                 branch->blamed = true;
-    order_places(&tree);
+    order_leaves(&tree);
     return tree;
 }
 
 struct ht_tree ht_thread_tree(const struct ht_job *job, const struct ht_episode *episode, bool all)
 {
-    struct grower grower = {.job = job};
+    struct builder builder = {.job = job};
 
     for (size_t s = 0; s < episode->snapshots.count; s++) {
         const struct ht_snapshot *snapshot = episode->snapshots.items[s];
@@ -308,11 +308,11 @@ struct ht_tree ht_thread_tree(const struct ht_job *job, const struct ht_episode 
             const struct ht_thread *thread = &snapshot->threads.items[i];
             if (thread != episode->ranks[rank].thread &&
                 (all || thread->call || ht_user_frame(ht_trace_of(job, thread->record))))
-                add_thread(&grower, thread, rank);
+                add_thread(&builder, thread, rank);
         }
     }
-    struct ht_tree tree = harvest(&grower);
-    order_places(&tree);
+    struct ht_tree tree = finish(&builder);
+    order_leaves(&tree);
     return tree;
 }
 

@@ -1,4 +1,4 @@
-#include "tools/hangtrap/symbols/whereabouts.h"
+#include "tools/hangtrap/symbols/last_seen.h"
 
 #include "tools/hangtrap/symbols/trace.h"
 
@@ -32,13 +32,13 @@ static const struct ht_value *latest_state(const struct ht_proc *process)
     return process->state;
 }
 
-struct ht_spot ht_spot_of(const struct ht_job *job, const struct ht_proc *process)
+struct ht_last_seen ht_last_seen(const struct ht_job *job, const struct ht_proc *process)
 {
     const char *ending = process ? ending_of(process) : "no log";
-    struct ht_spot spot = {.site = ht_intern_string(""), .seconds = -1};
+    struct ht_last_seen seen = {.site = ht_intern_string(""), .seconds = -1};
     if (!process || ending) {
-        spot.text = ht_intern_string(ending);
-        return spot;
+        seen.text = ht_intern_string(ending);
+        return seen;
     }
 
     const struct ht_value *state = latest_state(process);
@@ -51,10 +51,10 @@ struct ht_spot ht_spot_of(const struct ht_job *job, const struct ht_proc *proces
                   call);
     else
         HT_FORMAT(text, "%s", *status ? status : "running");
-    spot.text = ht_intern_string(text);
-    spot.live = !ht_is(state, "status", "dead");
-    spot.seconds = *call && spot.live ? ht_number(state, "seconds", 0) : -1;
+    seen.text = ht_intern_string(text);
+    seen.live = !ht_is(state, "status", "dead");
+    seen.seconds = *call && seen.live ? ht_number(state, "seconds", 0) : -1;
     if (caller)
-        spot.site = ht_intern_string(ht_frame_line(caller));
-    return spot;
+        seen.site = ht_intern_string(ht_frame_line(caller));
+    return seen;
 }

@@ -8,10 +8,18 @@
 
 enum ht_health { HT_ABSENT, HT_SOUND, HT_WARNING, HT_BROKEN };
 
+struct ht_check {
+    const char *name;
+    void (*run)(const struct ht_settings *settings);
+};
+
+/* Returns the worst that the check observed. `limit` is in milliseconds. */
+enum ht_health ht_run_check(const struct ht_check *check, const struct ht_settings *settings, int64_t limit);
+
 /* Prints one line of the current check's result. */
 void ht_observe(enum ht_health health, const char *format, ...) HT_PRINTF(2);
 
-/* node.c */
+/* doctor_node.c */
 void ht_check_settings(const struct ht_settings *settings);
 void ht_check_memlock(const struct ht_settings *settings);
 void ht_check_shared_memory(const struct ht_settings *settings);
@@ -22,7 +30,7 @@ void ht_check_ucx(const struct ht_settings *settings);
 void ht_check_unwinder(const struct ht_settings *settings);
 void ht_check_log_directory(const struct ht_settings *settings);
 
-/* selftest.c: starts this command again with HT_STALL_OPTION, which leads to ht_stall_on_purpose. */
+/* doctor_selftest.c: starts this command again with HT_STALL_OPTION, which leads to ht_stall_on_purpose. */
 #define HT_STALL_OPTION "--stall"
 void ht_check_shim(const struct ht_settings *settings);
 int ht_stall_on_purpose(void);
