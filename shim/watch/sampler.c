@@ -1,11 +1,10 @@
 #include "shim/watch/sampler.h"
 
-#include "shim/base/peek.h"
 #include "shim/base/system.h"
 #include "shim/pin/register.h"
-#include "shim/stack/capture.h"
 #include "shim/state/process.h"
 #include "shim/state/table.h"
+#include "shim/watch/abandoned.h"
 
 #include <string.h>
 
@@ -18,7 +17,6 @@ static struct {
     int64_t now, elapsed, tick;
     int64_t completed_at;
     int64_t process_cpu_ns, work_ns; /* for the threads that are not waiting */
-
 } sampler;
 
 void ht_sampler_prepare(int64_t tick)
@@ -85,30 +83,11 @@ static bool is_same_call(const struct ht_sighting *a, const struct ht_sighting *
     return a->frame == b->frame && a->done == b->done && a->polls == b->polls;
 }
 
-/* A wrapper's frame is live while the stack pointer is below it and it still holds its return address. */
-static bool is_abandoned(uintptr_t frame, uintptr_t caller, uintptr_t sp)
-{
-    uintptr_t saved;
-    if (caller &&
-        (!ht_peek(frame + sizeof saved, &saved, sizeof saved) || ht_arch_code_address(saved) != caller))
-        return true;
-    return sp > frame && sp - frame < (uintptr_t)1 << 16; /* further off may be a signal's stack */
-}
-
 bool ht_watch_drop_abandoned(struct ht_watch *watch, bool thorough)
 {
     struct ht_slot *slot = watch->slot;
     const struct ht_sighting *last = &watch->last;
-    uintptr_t caller = ht_call_info(last->id)->manner == HT_MANNER_POLL ? 0 : ht_next_call(slot)->caller;
-    uintptr_t sp = thorough ? ht_capture_sp(watch->tid) : ht_capture_sleeping_sp(watch->tid);
-    unsigned level = 0;
-
-    /* A poll keeps no return address, and later polls at the same depth pass for nested ones. */
-    if (!is_abandoned(last->frame, caller, sp) &&
-        !(thorough && !caller && ht_capture_shows_no_wrapper(watch->tid)))
-        for (level = 1; level <= last->depth; level++)
-            if (is_abandoned(slot->nested_anchor[level - 1].frame, slot->nested[level - 1].caller, sp))
-                break;
+    unsigned level = ht_live_calls(slot, last->frame, last->depth, thorough);
 
     /* All that was read is of one call only if the slot has not changed meanwhile. */
     struct ht_sighting again = sight(slot);
