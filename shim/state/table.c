@@ -339,3 +339,9 @@ void ht_count_exactly(unsigned id, bool failed)
         }
     }
 }
+
+void ht_table_unmap(void)
+{
+    munmap(ht_node, sizeof *ht_node);
+    ht_node = NULL;
+}

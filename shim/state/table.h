@@ -67,4 +67,7 @@ static inline void ht_count(unsigned id)
         ht_count_exactly(id, false);
 }
 
+/* Slow path, if no other thread can have seen the table. Gives back its address space. */
+void ht_table_unmap(void);
+
 #endif

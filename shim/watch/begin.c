@@ -1,5 +1,6 @@
 #include "shim/watch/begin.h"
 
+#include "common/probe.h"
 #include "shim/base/api.h"
 #include "shim/base/program.h"
 #include "shim/base/system.h"
@@ -14,6 +15,7 @@
 #include <errno.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define STARTING_MS 2000
@@ -28,7 +30,10 @@ static void warn_of_setting(const char *message, void *context __attribute__((un
 /* The process runs on as if there were no shim. */
 static bool stand_aside(const char *obstacle)
 {
-    ht_say("cannot %s: %s; this process is not watched", obstacle, ht_errno_name(errno));
+    const char *error = ht_errno_name(errno);
+    bool limited = ht_probe_limit(RLIMIT_AS) != HT_UNLIMITED;
+    ht_say("cannot %s: %s; this process is not watched%s", obstacle, error,
+           limited ? ". hangtrap needs 16 MiB below ulimit -v" : "");
     ht_writer_give_up();
     return false;
 }
@@ -93,6 +98,7 @@ static bool start(void)
     if (!ht_threads_start()) {
         stand_aside("start the watchdog");
         ht_table_leave();
+        ht_table_unmap();
         return false;
     }
     log_start(tried_unwinders);
