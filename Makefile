@@ -1,6 +1,7 @@
 # make [all]        build/lib/libhangtrap.so and build/bin/hangtrap (`make shim`: the library alone)
 # make demo         catch a hang in a four-rank MPI job
-# make check        run the tests; TESTS='test/e2e/test_run.py -k signal' picks some
+# make check-quick  the unit tests and a sample of real jobs, in under a minute
+# make check        all tests, WORKERS at a time; TESTS='test/e2e/test_run.py -k signal' picks some
 # make lint         run the linters; FILES='...' picks files, as it does for `make format`
 # make install      also uninstall; both honour prefix and DESTDIR
 # make dist         build/hangtrap-VERSION.tar.gz, of the last commit; `make deb` and `make rpm` make packages
@@ -27,6 +28,10 @@ TESTS   = test
 PYTHON ?= $(shell for p in /usr/bin/python3 python3; do $$p -c 'import pytest' 2>/dev/null && echo $$p && break; done)
 PYTEST  = BUILD='$(BUILD)' $(or $(PYTHON),$(error no Python has pytest; run tools/bootstrap check)) -m pytest
 
+# Most tests wait, so a core has room for more than one. WORKERS=0 runs them in pytest's own process.
+WORKERS  = $(shell n=$$(nproc); echo $$((n < 6 ? 2 * n + 1 : 12)))
+PARALLEL = $(if $(filter-out 0,$(WORKERS)),--dist loadgroup --tx '$(WORKERS)*popen//python=test/isolate $(PYTHON)')
+
 # Only tests use the CUDA Toolkit. `tools/bootstrap ci` puts one in build/ if the machine's is incomplete.
 NVCC      := $(realpath $(shell command -v nvcc))
 CUDA_HOME := $(or $(realpath build/cuda),$(CUDA_HOME),$(NVCC:%/bin/nvcc=%))
@@ -52,16 +57,38 @@ COMMAND    := $(BUILD)/bin/hangtrap
 SELFTEST   := $(BUILD)/lib/hangtrap-selftest.so
 TARBALL    := $(BUILD)/hangtrap-$(VERSION).tar.gz
 
-.PHONY: all shim demo check lint format install uninstall dist deb rpm clean FORCE
+.PHONY: all shim demo check check-quick lint format install uninstall dist deb rpm clean FORCE
 .DELETE_ON_ERROR:
 
 all: $(LIBRARY) $(COMMAND) $(SELFTEST)
 shim: $(LIBRARY)
 
+# $(call remember,FILE,VARIABLE) rewrites the file when the variable's value is not the one in it. What depends on
+# the file is thus rebuilt when the value changes.
+define remember
+ifneq ($$(strip $$(file <$1)),$$(strip $$($2)))
+$1: FORCE
+endif
+$1:
+	@mkdir -p $$(@D)
+	@printf '%s\n' '$$(subst ','\'',$$($2))' >$$@
+endef
+
+COMPILING   = $(CC) $(BASE_FLAGS) $(SHIM_FLAGS) $(CPPFLAGS) $(CFLAGS)
+LINKING     = $(LDFLAGS) $(TOOL_LIBS) $(SHIM_SRC) $(COMMON_SRC) $(TOOL_SRC)
+LIBDIR_PATH = $(shell realpath -ms --relative-to='$(bindir)' '$(libdir)')
+$(eval $(call remember,$(BUILD)/obj/compiling,COMPILING))
+$(eval $(call remember,$(BUILD)/obj/linking,LINKING))
+$(eval $(call remember,$(BUILD)/obj/libdir,LIBDIR_PATH))
+$(LIBRARY) $(COMMAND) $(SELFTEST): $(BUILD)/obj/linking
+
+# The rules name the object by the variable, so that they hold however the directory is spelt.
+DEPENDENCIES = -MMD -MP -MT '$$(BUILD)$(patsubst $(abspath $(BUILD))%,%,$(abspath $@))'
+
 $(SHIM_OBJ) $(COMMON_OBJ): PART_FLAGS = $(SHIM_FLAGS)
-$(BUILD)/obj/%.o: %
+$(BUILD)/obj/%.o: % $(BUILD)/obj/compiling Makefile
 	@mkdir -p $(@D)
-	$(CC) $(BASE_FLAGS) $(PART_FLAGS) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c $< -o $@
+	$(CC) $(BASE_FLAGS) $(PART_FLAGS) $(CPPFLAGS) $(CFLAGS) $(DEPENDENCIES) -c $< -o $@
 
 # Bound at load: lazy binding would enter the loader from signal handlers and the watchdog.
 $(LIBRARY): $(SHIM_OBJ) $(COMMON_OBJ) shim/exports.map
@@ -71,12 +98,12 @@ $(LIBRARY): $(SHIM_OBJ) $(COMMON_OBJ) shim/exports.map
 
 $(COMMAND): $(TOOL_OBJ) $(COMMON_OBJ)
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(TOOL_LIBS) -o $@
+	$(CC) $(CFLAGS) $(LDFLAGS) $(filter %.o,$^) $(TOOL_LIBS) -o $@
 
-$(BUILD)/obj/tools/hangtrap/commands/preload.c.o: $(BUILD)/libdir
-$(BUILD)/obj/tools/hangtrap/commands/preload.c.o: PART_FLAGS = -DHT_LIBDIR='"$(call relative,$(bindir),$(libdir))"'
+$(BUILD)/obj/tools/hangtrap/commands/preload.c.o: $(BUILD)/obj/libdir
+$(BUILD)/obj/tools/hangtrap/commands/preload.c.o: PART_FLAGS = -DHT_LIBDIR='"$(LIBDIR_PATH)"'
 
-$(SELFTEST): tools/selftest/selftest.c
+$(SELFTEST): tools/selftest/selftest.c $(BUILD)/obj/compiling Makefile
 	@mkdir -p $(@D)
 	$(CC) $(BASE_FLAGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -fPIC -shared -Wl,--build-id $< -o $@
 
@@ -84,7 +111,10 @@ demo: all
 	@tools/demo/run '$(BUILD)'
 
 check: all
-	$(PYTEST) $(TESTS)
+	$(PYTEST) $(PARALLEL) $(TESTS)
+
+check-quick: all
+	$(PYTEST) $(PARALLEL) -q -m quick $(TESTS)
 
 lint:
 	@BUILD='$(BUILD)' CC='$(CC)' tools/lint $(FILES) -- $(BASE_FLAGS)
@@ -118,18 +148,11 @@ uninstall:
 	$(no_spaces)
 	rm -f $(foreach f,$(PROGRAM_FILES) $(DATA_FILES),$(call destination,$f))
 
-# Installed files find each other by relative paths, so the tree may be moved. These two files hold them, and
-# are replaced only if the layout changes.
-replace_if_changed = if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
-
-$(BUILD)/libdir: FORCE
-	@mkdir -p $(@D)
-	@echo '$(call relative,$(bindir),$(libdir))' >$@.new; $(replace_if_changed)
-
+# Installed files find each other by relative paths, so the tree may be moved.
 $(BUILD)/modulefile: tools/packaging/modulefile.in FORCE
 	@mkdir -p $(@D)
 	@sed $(foreach d,bindir libdir mandir,-e 's|@$d@|$(call relative,$(moduledir)/hangtrap,$($d))|') $< >$@.new
-	@$(replace_if_changed)
+	@if cmp -s $@.new $@; then rm $@.new; else mv $@.new $@; fi
 
 dist:
 	@mkdir -p $(BUILD)

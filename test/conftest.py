@@ -3,16 +3,13 @@
 import os
 
 import pytest
-from harness import MPIS, ROOT, Job
+from harness import MPIS, ROOT, Job, open_mpi_files_in
 from rdma import guest, verbs, vm  # noqa: F401 (fixtures)
-
-OPEN_MPI_SEGMENTS = ("btl_vader", "btl_sm", "osc_sm", "osc_rdma")  # Open MPI 5 calls vader sm
 
 
 @pytest.fixture
 def job(tmp_path):
-    """A killed Open MPI leaves its shared segments behind, so they go in the test's directory, not in /dev/shm."""
-    job = Job(tmp_path, {f"OMPI_MCA_{part}_backing_directory": tmp_path for part in OPEN_MPI_SEGMENTS})
+    job = Job(tmp_path, open_mpi_files_in(tmp_path))
     yield job
     job.close()
 
@@ -20,6 +17,16 @@ def job(tmp_path):
 @pytest.fixture(params=MPIS, ids=lambda mpi: mpi.name)
 def mpi(request):
     return request.param
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """The tests that share the guest make the longest group, so in a parallel run they go first."""
+    for item in items:
+        if {"vm", "verbs"} & set(getattr(item, "fixturenames", ())):
+            item.add_marker(pytest.mark.xdist_group("vm"))
+    if hasattr(config, "workerinput"):
+        items.sort(key=lambda item: "vm" not in [mark.args[0] for mark in item.iter_markers("xdist_group")])
 
 
 def forbid_skip(report, path):

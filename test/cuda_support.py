@@ -1,6 +1,5 @@
 """The test driver, programs for it, and the CUDA Toolkit."""
 
-import hashlib
 import os
 import re
 import shutil
@@ -12,13 +11,10 @@ from harness import PROGRAMS, ROOT, build, build_library, linked_to
 _TABLE = (ROOT / "shim/api/cuda/calls.def").read_text()
 ROWS = re.findall(r"^HT_CALL\((\w+), (\w+), (\w+), (\w+),", _TABLE, re.MULTILINE)
 
-# The build cache does not know that these programs include the table of calls.
-FROM_TABLE = f"-DTABLE_{hashlib.sha256(_TABLE.encode()).hexdigest()[:8]}"
-
 
 def driver(soname="libcuda.so.1", **options):
     """Returns the test driver; fake_cuda.c says how to steer it."""
-    flags = (FROM_TABLE, "-Wl,-Bsymbolic", f"-Wl,--version-script={PROGRAMS / 'fake_cuda.map'}")
+    flags = ("-Wl,-Bsymbolic", f"-Wl,--version-script={PROGRAMS / 'fake_cuda.map'}")
     return build_library("fake_cuda.c", soname, *flags, **options)
 
 

@@ -114,6 +114,14 @@ MPICH_5 = Mpi("mpich5", "", ("-iface", "lo"), hydra=True, conda="mpich")
 MVAPICH = Mpi("mvapich", "", ("-iface", "lo"), hydra=True, conda="mvapich")
 
 
+def open_mpi_files_in(directory):
+    """Returns the variables that keep Open MPI's files in a directory. A killed job leaves its segments behind, and
+    one that ends removes the session directory that another, just starting, was about to use."""
+    parts = ("btl_vader", "btl_sm", "osc_sm", "osc_rdma")  # Open MPI 5 calls vader sm
+    names = [*(f"OMPI_MCA_{part}_backing_directory" for part in parts), "OMPI_MCA_orte_tmpdir_base"]
+    return dict.fromkeys(names, directory)
+
+
 class Process:
     """A started command. Its output goes to files, so that nothing it leaves behind can block the test."""
 

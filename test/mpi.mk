@@ -11,5 +11,5 @@ check-generated: all
 
 check-conda: all
 	tools/bootstrap conda openmpi mvapich
-	CONDA_MPIS=1 $(PYTEST) -k 'openmpi5 or mvapich or generated' \
+	CONDA_MPIS=1 $(PYTEST) $(PARALLEL) -k 'openmpi5 or mvapich or generated' \
 	    $(patsubst %,test/e2e/test_%.py,who mpi_calls generated mpi_other_waits forwarding hosts)

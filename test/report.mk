@@ -14,9 +14,12 @@ bench: bench-report
 bench-report: all
 	BUILD='$(BUILD)' PYTHONPATH=test $(PYTHON) test/bench/report.py
 
-$(BUILD)/fuzz/%.c.o: %.c
+FUZZING = $(BASE_FLAGS) $(FUZZ_FLAGS) $(TOOL_LIBS)
+$(eval $(call remember,$(BUILD)/fuzz/compiling,FUZZING))
+
+$(BUILD)/fuzz/%.c.o: %.c $(BUILD)/fuzz/compiling
 	@mkdir -p $(@D)
-	clang $(BASE_FLAGS) -w $(FUZZ_FLAGS) -fsanitize=fuzzer-no-link -MMD -MP -c $< -o $@
+	clang $(BASE_FLAGS) -w $(FUZZ_FLAGS) -fsanitize=fuzzer-no-link $(DEPENDENCIES) -c $< -o $@
 
 $(FUZZERS): $(BUILD)/fuzz/%: $(BUILD)/fuzz/test/fuzz/%.c.o $(FUZZ_OBJ)
 	clang $(FUZZ_FLAGS) -fsanitize=fuzzer $^ $(TOOL_LIBS) -o $@

@@ -29,6 +29,7 @@ def test_the_semaphore_alone_cures_the_race(job, route):
     assert job.records("failure") + job.records("overdue") == []
 
 
+@pytest.mark.quick
 def test_retries_alone_cure_the_race(job):
     assert race(job, serialize="none") == 0
     failures = job.records("failure")
@@ -133,6 +134,7 @@ def test_a_bad_range_fails_at_once_and_is_logged_with_its_mappings(job, flaw, pe
     assert failure["library"] == str(cuda.driver())
 
 
+@pytest.mark.quick
 def test_an_overlap_names_the_earlier_registration_while_it_lives(job):
     steps = ("register:4096", "register", "unregister:4096", "read_only", "register")
     assert cuda.results(job.run(cuda.steps(), *steps), "register") == [0, 712, 1]

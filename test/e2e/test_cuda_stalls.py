@@ -57,6 +57,7 @@ def test_other_blocking_calls_are_caught(job, call, kind, step, marker):
     ("call", "step", "marker"),
     [("cuStreamQuery", "query_stream", "STREAM_QUERY"), ("cuEventQuery", "query_event", "EVENT_QUERY")],
 )
+@pytest.mark.quick
 def test_a_busy_query_loop_is_a_stall(job, call, step, marker):
     record = stall(job, call, "busy", "retain", step)
     assert (record["call"], record["polling"]) == (call, True)

@@ -8,7 +8,7 @@ from harness import build
 
 
 def test_wrappers_have_the_types_in_the_toolkits_headers(job):
-    real = build("cuda_types.c", cuda.FROM_TABLE, *cuda.include_flags())
+    real = build("cuda_types.c", *cuda.include_flags())
     assert job.run(real, shim=False).stdout == job.run(build("cuda_types.c", "-DSHIM_TYPES"), shim=False).stdout
 
 

@@ -4,7 +4,10 @@ import re
 import subprocess
 from pathlib import Path
 
+import pytest
 from harness import C_FLAGS, LIBRARY, PROGRAMS, ROOT
+
+pytestmark = pytest.mark.quick
 
 NOT_IN_THE_TABLE = """
     __asan_default_options __tsan_default_suppressions

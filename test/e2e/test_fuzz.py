@@ -2,11 +2,13 @@
 
 import os
 import re
-import subprocess
 
 import pytest
+from builder import locked, run_tool
 from harness import BUILD, ROOT
 from made_logs import KEPT
+
+pytestmark = pytest.mark.xdist_group("fuzz")
 
 SECONDS = int(os.environ.get("FUZZ_SECONDS", 0))
 SETTINGS = ["TIMEOUT=1:30:00", "TIMEOUT_MPI= 1.5M ", "GRACE=500ms", "HEARTBEAT=2h", "LOCK_WAIT=off", "ACTION=Abort"]
@@ -15,9 +17,8 @@ SETTINGS += ["SERIALIZE=cuda, context", "SLOTS=4", "RETRIES=0", "FAULTS=off", "D
 
 @pytest.fixture(scope="module", autouse=True)
 def fuzzers():
-    environment = {name: value for name, value in os.environ.items() if name != "MAKEFLAGS"}
-    build = os.path.relpath(BUILD, ROOT)
-    subprocess.run(["make", "-sj2", f"BUILD={build}", "fuzzers"], cwd=ROOT, env=environment, check=True, timeout=1200)
+    with locked(BUILD / "fuzz"):
+        run_tool(["make", "-sj2", f"BUILD={BUILD}", "fuzzers"], ROOT, limit=1200)
 
 
 def fuzz(job, name, seeds, runs):

@@ -3,7 +3,7 @@
 import os
 import subprocess
 
-from harness import Job
+from harness import Job, open_mpi_files_in
 from mpi_generator import FAULTS, generate
 from mpi_support import BOTH, PATIENCE, start, wait_until_hung
 
@@ -15,7 +15,7 @@ def first_finding(directory, seed, program):
     directory.mkdir()
     (directory / "program.c").write_text(program.source)
     subprocess.run([mpi.tool("mpicc"), "-g", "program.c", "-o", "program"], cwd=directory, check=True)
-    job = Job(directory)
+    job = Job(directory, open_mpi_files_in(directory))
     try:
         if program.finding in ("", "fault"):
             job.run(*mpi.command(program.size, "./program"), limit=PATIENCE)

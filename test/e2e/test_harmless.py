@@ -63,6 +63,7 @@ def test_the_threads_start_with_the_first_watched_call_unless_disabled(job):
         ("exits_late", "exit handler\n"),
     ],
 )
+@pytest.mark.quick
 def test_common_habits_work(job, scenario, output):
     process = run_both_ways(job, *Island(job).enter, puppet("habits.c"), scenario)
     assert process.stdout == output

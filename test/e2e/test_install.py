@@ -36,6 +36,8 @@ def make(job, *arguments, tree=ROOT):
     build = job.directory / "build"
     if tree == ROOT and not build.exists():
         shutil.copytree(BUILD / "obj", build / "obj")
+    if tree == ROOT and "-Werror" in (build / "obj/compiling").read_text():
+        arguments += ("WERROR=-Werror",)  # or all would be compiled again
     clean = ["env", "-u", "MAKEFLAGS", "-u", "CUDA_HOME", f"PATH={SYSTEM_PATH}"]
     return succeed(job, *clean, "make", "-sj2", "-C", tree, f"BUILD={build}", *arguments)
 

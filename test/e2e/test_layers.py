@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from harness import BUILD, ROOT
 
+pytestmark = pytest.mark.quick
+
 # From the top down. A folder uses only those after it, and common/.
 LAYERS = {
     "shim": ["start.c", "api", "signal", "watch", "pin", "stack", "log", "state", "elf", "base"],

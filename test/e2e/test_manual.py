@@ -1,18 +1,17 @@
 """The manual says what the code does."""
 
 import re
-import zlib
 
+import pytest
 from harness import ROOT, build
 
-# The build cache knows only the program's own source.
-TABLE = f"-DTABLE_{zlib.crc32((ROOT / 'common/settings.c').read_bytes())}"
+pytestmark = pytest.mark.quick
 
 
 def test_the_manual_lists_exactly_the_settings_of_the_table_with_their_defaults(job):
     source = (ROOT / "man/hangtrap.7").read_text()
     documented = dict(re.findall(r'^\.BR (HANGTRAP_\w+) " \(default: (.*)\)"$', source, re.MULTILINE))
-    listing = job.run(build("list_settings.c", ROOT / "common/settings.c", ROOT / "common/text.c", TABLE), shim=False)
+    listing = job.run(build("list_settings.c", ROOT / "common/settings.c", ROOT / "common/text.c"), shim=False)
     assert documented == dict(line.split("=") for line in listing.stdout.splitlines())
 
 

@@ -1,10 +1,12 @@
 """Objects and test programs are rebuilt when something that they were made from changes, and only then."""
 
+import shutil
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from builder import BuildError, compiled
+from builder import BuildError, compiled, run_tool
+from harness import ROOT
 
 
 @pytest.fixture
@@ -43,3 +45,26 @@ def test_a_test_program_follows_all_that_it_includes_and_links(sources):
 def test_workers_that_want_one_program_at_once_build_it_once(sources):
     with ThreadPoolExecutor(4) as pool:
         assert len(set(pool.map(lambda _: program_of(sources).stat().st_ino, range(4)))) == 1
+
+
+def test_make_follows_headers_flags_and_removed_sources(tmp_path):
+    """The real Makefile, on a tree of two small files."""
+    shutil.copy(ROOT / "Makefile", tmp_path)
+    (tmp_path / "shim").mkdir()
+    files = {"exports.map": "{ local: *; };", "a.h": "", "a.c": '#include "shim/a.h"\nint a;', "b.c": "int b;"}
+    for name, text in files.items():
+        (tmp_path / "shim" / name).write_text(text + "\n")
+
+    def made(*variables):
+        commands = run_tool(["make", "--no-print-directory", "shim", *variables], tmp_path).splitlines()
+        return sorted(line.rpartition("/")[2] for line in commands if " -o " in line)
+
+    everything = ["a.c.o", "b.c.o", "libhangtrap.so"]
+    assert (made(), made()) == (everything, [])
+    (tmp_path / "shim/a.h").write_text("extern int a;\n")
+    assert made(f"BUILD={tmp_path}/build") == ["a.c.o", "libhangtrap.so"]
+    assert made("LDFLAGS=-Wl,-O1") == made() == ["libhangtrap.so"]
+    for flag in ("CFLAGS=-O0", "CPPFLAGS=-DWORDS='\"a, b\"'", "CC=gcc -pipe"):
+        assert (made(flag), made(flag), made()) == (everything, [], everything)
+    (tmp_path / "shim/b.c").unlink()
+    assert made() == ["libhangtrap.so"]

@@ -41,6 +41,7 @@ def test_tree_merges_ranks_and_gives_each_its_own_line(job, mpi):
     assert "MPI_Allreduce" in job.hangtrap("report", "--all").stdout.split("Whole stacks")[1]
 
 
+@pytest.mark.quick
 def test_healthy_job_has_no_findings_and_no_tree(job):
     assert start(job, OPEN_MPI, "well").wait().status == 0
     shown = job.hangtrap("report")
@@ -83,6 +84,7 @@ def test_recovered_stall_is_kept_behind_the_crash_that_ended_the_job(job):
     assert re.search(r"(?s)Cause \(certain\).*\nRecovered \(", job.hangtrap("report").stdout)
 
 
+@pytest.mark.quick
 def test_recovered_stall_alone_is_a_finding_with_its_stacks(job):
     process = start(job, MPICH, "sleep", timeout="1s")
     wait_for(lambda: {0, 1, 2} <= {record["rank"] for record in job.records("snapshot")}, "all stacks")

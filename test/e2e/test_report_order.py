@@ -1,7 +1,10 @@
 """Which event the report takes for the cause, on logs made for the purpose."""
 
+import pytest
 from harness import verdicts
 from made_logs import MadeJob, call
+
+pytestmark = pytest.mark.quick
 
 
 def test_first_fault_on_a_host_is_certain(job):

@@ -50,6 +50,7 @@ def log_files(directory):
         ("gpu", ("already-registered", [0]), "cuCtxSynchronize"),
     ],
 )
+@pytest.mark.quick
 def test_logs_of_format_1_open_without_their_binaries(job, name, first, call):
     report = job.report(KEPT / name)
     assert verdicts(report)[0] == first

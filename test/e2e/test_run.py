@@ -32,6 +32,7 @@ def environment_of(job, *options, **settings):
     return dict(entry.split("=", 1) for entry in process.stdout.split("\0") if entry)
 
 
+@pytest.mark.quick
 def test_a_hang_is_aborted_and_reported_on_stderr(job):
     run = job.hangtrap("run", "--timeout", "1s", "--abort", "--", lone_rank(), "stall", grace="200ms")
 
@@ -196,6 +197,7 @@ def test_killing_it_kills_the_command(job):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
+@pytest.mark.quick
 def test_bad_usage_is_explained_and_runs_nothing(job, arguments, status, message):
     run = job.hangtrap("run", *arguments)
 

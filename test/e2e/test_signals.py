@@ -45,6 +45,7 @@ def test_a_fatal_signal_is_logged_with_its_stack(job, crashes, scenario, name, w
 
 
 @pytest.mark.parametrize("ending", ["exits", "aborts", "returns", "raises", "raises_now"])
+@pytest.mark.quick
 def test_the_programs_handler_runs_and_the_first_address_is_kept(job, crashes, ending, when):
     process = run_both_ways(job, crashes, "handled_segv", ending, when)
     assert process.stdout == "handler ran\n"
@@ -116,6 +117,7 @@ def test_a_terminating_signal_records_the_stacks_and_kills(job, scenario, state,
 
 
 @pytest.mark.parametrize("how", ["default", "handler", "sigwait"])
+@pytest.mark.quick
 def test_sigterm_does_what_the_program_arranged(job, crashes, how):
     endings = []
     for shim in (False, True):

@@ -11,6 +11,7 @@ def program():
     return build("ucx_poll.c", "-lucp", "-lucs")
 
 
+@pytest.mark.quick
 def test_a_program_that_only_polls_is_caught(job, program):
     assert job.run(program, "idle", **ABORT_SOON).status == 124
     stall = job.records("stall")[0]

@@ -67,7 +67,7 @@ def test_a_failure_that_the_program_tolerates_is_no_finding(verbs):
 
 
 def register_gpu_memory(job, modules):
-    flags = ("-DWITH_CUDA", cuda_support.FROM_TABLE, *linked_to(cuda_support.driver()))
+    flags = ("-DWITH_CUDA", *linked_to(cuda_support.driver()))
     prefix = with_mounts(tree(job, "/sys/module", modules), is_root=True)  # as a guest's commands are
     assert job.run(*prefix, verbs_program("verbs_register.c", *flags), "gpu").status == 1
 

@@ -4,6 +4,8 @@ import pytest
 from made_logs import MadeJob, call
 from mpi_support import first, text_of
 
+pytestmark = pytest.mark.quick
+
 
 def receive(peer, tag=0, comm="1"):
     return call("MPI_Recv", "mpi", comm=comm, tag=tag, **{"from": peer})

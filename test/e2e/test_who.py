@@ -54,6 +54,7 @@ def terminate_all(job, process):
 
 
 @pytest.mark.parametrize(**on(ALL))
+@pytest.mark.quick
 def test_a_deadlock_ends_by_itself_and_shows_each_ranks_line(job, mpi):
     # The default grace keeps a slow MPI_Init on a loaded machine from ending the job.
     process = launch(job, mpi, "compass", timeout="2s", action="abort").wait(PATIENCE)
@@ -153,6 +154,7 @@ def test_a_rank_that_stays_in_the_function_that_others_call_from_gets_its_own_br
 
 
 @on_both
+@pytest.mark.quick
 def test_a_straggler_that_blocks_on_a_file_has_it_named(job, mpi):
     os.mkfifo(job.directory / "pipe")
     report = hang(job, mpi, "read_pipe")
@@ -299,6 +301,7 @@ def test_a_job_that_mpi_ends_for_an_error_gets_a_finding_at_once(job, mpi):
 
 
 @on_both
+@pytest.mark.quick
 def test_mpi_abort_is_the_fault_and_those_killed_after_it_are_not(job, mpi):
     command = mpi.command(4, mpi.build(SOURCE), "give_up")
     assert job.run(*command, limit=PATIENCE).status == 42

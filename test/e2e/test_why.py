@@ -14,7 +14,7 @@ ABORT_LATE = ABORT_SOON | {"timeout": "20s"}
 
 def run_mpi(job, mpi, ranks, *arguments, **options):
     libraries = (*linked_to(cuda_support.driver()), *linked_to(cuda_support.runtime()))
-    program = mpi.build("why_mpi.c", cuda_support.FROM_TABLE, *libraries)
+    program = mpi.build("why_mpi.c", *libraries)
     return job.run(*mpi.command(ranks, program, *arguments), limit=120, **options)
 
 
@@ -58,6 +58,7 @@ def test_gpu_memory_that_the_program_itself_touches_is_a_plain_fault(job):
 
 
 @pytest.mark.parametrize("mode, advice", [("recurse", "ulimit -s unlimited"), ("thread", "OMP_STACKSIZE=64M")])
+@pytest.mark.quick
 def test_a_stack_overflow_is_named(job, mode, advice):
     assert job.run("prlimit", f"--stack={2 << 20}", build("why_crash.c"), mode).status == -signal.SIGSEGV
     text = first_finding(job, "stack-overflow", [0])["text"]
@@ -98,6 +99,7 @@ def test_a_lone_failure_of_a_sound_range_is_not_explained(job, code):
 
 
 @pytest.mark.parametrize("damage, words", [("read_only", "cudaHostRegisterReadOnly"), ("unmap_half", "unmapped")])
+@pytest.mark.quick
 def test_a_bad_range_given_to_cuda_is_named(job, damage, words):
     run_steps(job, f"init retain {damage} runtime_register exit:1")
     text = first_finding(job, "bad-range", [0])["text"]
@@ -106,7 +108,7 @@ def test_a_bad_range_given_to_cuda_is_named(job, damage, words):
 
 @pytest.mark.parametrize("folder", [None, "/dev/shm"], ids=["disk", "tmpfs"])
 def test_a_mapped_file_is_a_bad_range_unless_it_is_in_memory(job, folder):
-    program = build("why_file.c", cuda_support.FROM_TABLE, *linked_to(cuda_support.driver()))
+    program = build("why_file.c", *linked_to(cuda_support.driver()))
     env = {"FAKE_CUDA_FAIL": "cuMemHostRegister:1"}
     assert job.run(program, f"{folder or program.parent}/mapped-XXXXXX", env=env).status == 1
     if job.run("stat", "-fc%T", folder or program.parent, shim=False).stdout == "tmpfs\n":

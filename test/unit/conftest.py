@@ -89,7 +89,11 @@ class CheckProgram(pytest.File):
         tests = re.findall(r"^START_TEST\((\w+)\)", self.path.read_text(), re.MULTILINE)
         for build in BUILDS:
             for test in tests:
-                yield CheckTest.from_parent(self, name=f"{test}[{build}]", test=test, build=build)
+                item = CheckTest.from_parent(self, name=f"{test}[{build}]", test=test, build=build)
+                item.add_marker(pytest.mark.xdist_group(f"{self.path.stem}-{build}"))  # one run gives all results
+                if build == "plain":
+                    item.add_marker(pytest.mark.quick)
+                yield item
 
 
 def pytest_collect_file(parent, file_path):
