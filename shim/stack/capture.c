@@ -249,7 +249,7 @@ bool ht_capture_shows_no_wrapper(int tid)
     ht_image_open(false);
     ht_capture(tid, NULL, keeps_running(tid) ? HT_FORCE_SIGNAL : HT_FORCE_NONE, &capture);
     ht_image_close();
-    if (capture.stack.count < 3 || capture.stack.count > HT_MAX_FRAMES - 8 || is_inferred(&capture.stack) ||
+    if (capture.stack.count < 3 || capture.stack.cut || is_inferred(&capture.stack) ||
         !ht_module_find((uintptr_t)summon, &shim))
         return false;
     for (unsigned i = 0; i < capture.stack.count; i++)

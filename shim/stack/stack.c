@@ -7,11 +7,24 @@
 #include <dlfcn.h>
 #include <unwind.h>
 
+#define USUAL_FRAME_BYTES 22
+#define RESERVE_BYTES 128 /* for the longest frame, and the end of the record */
+
 /* Not backtrace(3), whose first use waits for the loader's lock, and for any other thread's first use. */
 static struct {
     __typeof__(_Unwind_Backtrace) *walk;
     __typeof__(_Unwind_GetIP) *address_of;
 } libgcc;
+
+void ht_stack_push(struct ht_stack *stack, uintptr_t address, unsigned flags)
+{
+    if (stack->count == HT_MAX_FRAMES) {
+        stack->cut = true;
+        return;
+    }
+    stack->address[stack->count] = address;
+    stack->flags[stack->count++] = (unsigned char)flags;
+}
 
 /* `module` carries the last one over to the next frame, which is often in it too. */
 static void add_frame(struct ht_text *text, uintptr_t address, unsigned flags, struct ht_module *module)
@@ -30,16 +43,20 @@ static void add_frame(struct ht_text *text, uintptr_t address, unsigned flags, s
 
 void ht_json_stack(struct ht_text *json, const char *key, const struct ht_stack *stack)
 {
-    char frames[HT_MAX_FRAMES * 24], record[sizeof frames + 96];
-    struct ht_text text = HT_TEXT(frames), definition = HT_TEXT(record);
+    char record[HT_MAX_FRAMES * USUAL_FRAME_BYTES + RESERVE_BYTES];
+    struct ht_text definition = HT_TEXT(record);
     struct ht_module module = {0};
+    unsigned written = 0;
 
-    for (unsigned i = 0; i < stack->count && i < HT_MAX_FRAMES; i++) {
-        ht_text_add(&text, i ? " " : "");
-        add_frame(&text, stack->address[i], stack->flags[i], &module);
-    }
     ht_log_begin_definition(&definition, "stack");
-    ht_json_string(&definition, "frames", frames);
+    ht_text_add(&definition, ",\"frames\":\""); /* in place, since the caller's stack may be small */
+    for (; written < stack->count && definition.length + RESERVE_BYTES < sizeof record; written++) {
+        ht_text_add(&definition, written ? " " : "");
+        add_frame(&definition, stack->address[written], stack->flags[written], &module);
+    }
+    ht_text_add(&definition, "\"");
+    if (stack->cut || written < stack->count)
+        ht_json_bool(&definition, "cut", true);
     ht_json_hex(json, key, ht_log_define(&definition));
 }
 
@@ -69,10 +86,9 @@ static _Unwind_Reason_Code take_frame(struct _Unwind_Context *frame, void *conte
     struct ht_stack *stack = context;
     uintptr_t address = libgcc.address_of(frame);
 
-    if (!address || stack->count == HT_MAX_FRAMES)
-        return _URC_END_OF_STACK;
-    stack->address[stack->count++] = address;
-    return _URC_NO_REASON;
+    if (address)
+        ht_stack_push(stack, address, 0);
+    return address && !stack->cut ? _URC_NO_REASON : _URC_END_OF_STACK;
 }
 
 void ht_stack_here(struct ht_stack *stack)

@@ -6,16 +6,20 @@
 
 #include <stdint.h>
 
-#define HT_MAX_FRAMES 96
+#define HT_MAX_FRAMES 256
 
 enum { HT_FRAME_EXACT = 1 /* not a return address */, HT_FRAME_INFERRED = 2 /* found by scanning */ };
 
 /* Innermost frame first. */
 struct ht_stack {
     unsigned count;
+    bool cut; /* outer frames did not fit */
     uintptr_t address[HT_MAX_FRAMES];
     unsigned char flags[HT_MAX_FRAMES];
 };
+
+/* Any context. Adds a frame at the outer end, or marks the stack as cut. */
+void ht_stack_push(struct ht_stack *stack, uintptr_t address, unsigned flags);
 
 /* Any context but the hot path. Defines the stack and its modules in the log, and writes its id as `key`. */
 void ht_json_stack(struct ht_text *json, const char *key, const struct ht_stack *stack);

@@ -92,14 +92,6 @@ const char *ht_unwinder_name(void)
     return has_libunwind ? "libunwind" : "glibc";
 }
 
-static void push(struct ht_stack *stack, uintptr_t address, unsigned flags)
-{
-    if (stack->count < HT_MAX_FRAMES) {
-        stack->address[stack->count] = address;
-        stack->flags[stack->count++] = (unsigned char)flags;
-    }
-}
-
 void ht_unwind_rescue(void)
 {
     if (rescue)
@@ -129,7 +121,7 @@ void ht_unwind_own(const ucontext_t *context, struct ht_stack *stack)
     sigjmp_buf escape;
     sigset_t faults, mask;
 
-    stack->count = 0;
+    *stack = (struct ht_stack){0};
     ht_arch_registers(&registers, context);
     if (!HT_LOAD(libgcc_is_warm) || may_be_unwinding(&registers))
         return;
@@ -142,7 +134,8 @@ void ht_unwind_own(const ucontext_t *context, struct ht_stack *stack)
         ht_stack_here(&frames);
         for (unsigned i = 0; i < frames.count; i++)
             if (stack->count || frames.address[i] == registers.value[HT_REG_PC])
-                push(stack, frames.address[i], stack->count ? 0 : HT_FRAME_EXACT);
+                ht_stack_push(stack, frames.address[i], stack->count ? 0 : HT_FRAME_EXACT);
+        stack->cut = frames.cut;
     }
     rescue = NULL;
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
@@ -158,7 +151,7 @@ static bool is_return_address(uintptr_t address, uintptr_t *target)
 /* Records a caller's frame, and makes it the place where libunwind starts next. */
 static void resume_at(struct walk *walk, uintptr_t pc, uintptr_t sp, uintptr_t fp)
 {
-    push(walk->stack, pc, walk->inferred ? HT_FRAME_INFERRED : 0);
+    ht_stack_push(walk->stack, pc, walk->inferred ? HT_FRAME_INFERRED : 0);
     walk->pc = pc;
     walk->sp = sp;
     walk->registers.value[HT_REG_PC] = pc - 1; /* inside the call, which may be its function's last act */
@@ -179,7 +172,7 @@ static bool follow_tables(struct walk *walk)
 
     if ((walk->inferred && !HT_ARCH_CALL_PUSHES) || !ht_libunwind_start(&walk->registers))
         return false;
-    while (walk->stack->count < HT_MAX_FRAMES) {
+    while (!walk->stack->cut) {
         enum ht_step step = ht_libunwind_step(&pc, &sp);
         if (step != HT_STEP_DONE)
             return step == HT_STEP_OUTERMOST && !(walk->inferred && next_anchor(walk));
@@ -192,7 +185,7 @@ static bool follow_tables(struct walk *walk)
                 break; /* not across it yet, or on another stack */
             walk->anchor_count--;
         }
-        push(walk->stack, pc, walk->inferred ? HT_FRAME_INFERRED : 0);
+        ht_stack_push(walk->stack, pc, walk->inferred ? HT_FRAME_INFERRED : 0);
         walk->pc = pc;
         walk->sp = sp;
     }
@@ -281,17 +274,17 @@ void ht_unwind(const struct ht_registers *registers, const struct ht_anchor *anc
 {
     struct walk walk = {.stack = stack, .anchors = anchors, .anchor_count = anchor_count};
 
-    stack->count = 0;
+    *stack = (struct ht_stack){0};
     ht_image_refresh();
     if (registers) {
         walk.registers = *registers;
         walk.pc = registers->value[HT_REG_PC];
         walk.sp = registers->value[HT_REG_SP];
-        push(stack, walk.pc, HT_FRAME_EXACT);
+        ht_stack_push(stack, walk.pc, HT_FRAME_EXACT);
     } else if (!jump_to_anchor(&walk)) {
         return;
     }
-    while (stack->count < HT_MAX_FRAMES && !follow_tables(&walk))
+    while (!stack->cut && !follow_tables(&walk))
         if ((is_in_wrapper(&walk) || !scan(&walk)) && !jump_to_anchor(&walk))
             return;
 }

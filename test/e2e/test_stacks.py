@@ -106,3 +106,13 @@ def test_a_thread_stuck_holding_a_lock_of_libc_stops_nothing(job, node, lock):
 def test_taking_the_stack_of_a_thread_that_is_throwing_does_not_deadlock_it(job, node):
     assert node.run(puppet("throws.cpp", compiler="g++"), timeout="100ms").status == 0
     assert job.records("snapshot")
+
+
+@pytest.mark.parametrize("scenario", ["spins", "sleeps"])
+@pytest.mark.parametrize(("depth", "cut"), [(200, False), (300, True)])
+def test_a_deep_stack_is_whole_or_marked_as_cut(job, node, scenario, depth, cut):
+    node.start(puppet("deep.c"), scenario, depth, **QUICK)
+    (thread,) = job.wait_for_records("snapshot")[0]["threads"]
+    (stack,) = [stack for stack in job.records("stack") if stack["id"] == thread["stack"]]
+    assert stack.get("cut", False) == cut and len(stack["frames"].split()) > 200
+    assert ("main" in functions_of(job.report())) != cut
