@@ -11,7 +11,7 @@ License:        BSD-3-Clause
 Source0:        %{name}-%{version}.tar.gz
 ExclusiveArch:  x86_64 aarch64
 
-BuildRequires:  gcc gcc-c++ make elfutils-devel jansson-devel zlib-devel
+BuildRequires:  gcc gcc-c++ make elfutils-devel jansson-devel libunwind-devel zlib-devel
 Recommends:     libunwind
 
 %description
