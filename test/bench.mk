@@ -1,4 +1,4 @@
-# make bench              every benchmark; it wants a quiet machine
+# make bench              every cost limit, the report's too; it wants a quiet machine
 # make bench-overhead     what the shim adds; ROWS='poll mpi' picks rows, and ROWS=--help lists them
 .PHONY: bench bench-overhead
 bench: bench-overhead

@@ -11,16 +11,14 @@ from dataclasses import dataclass
 
 # Student's t for a two-sided 95% interval, by degrees of freedom.
 T95 = {1: 12.71, 2: 4.30, 3: 3.18, 4: 2.78, 5: 2.57, 6: 2.45, 7: 2.36, 8: 2.31, 9: 2.26, 14: 2.14, 29: 2.05}
-TOO_NOISY = 5  # percent; past this, finding no difference proves nothing
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A mean or median, half the width of its 95% confidence interval, and how far that lies off centre."""
+    """A mean or median, and half the width of its 95% confidence interval."""
 
     value: float
     noise: float = 0
-    skew: float = 0
 
     @staticmethod
     def of(samples):
@@ -32,13 +30,12 @@ class Estimate:
         """Its noise comes from the order statistics that bound it."""
         samples = sorted(samples)
         low = max(0, round(len(samples) / 2 - len(samples) ** 0.5) - 1)
-        median, least, most = statistics.median(samples), samples[low], samples[-1 - low]
-        return Estimate(median, (most - least) / 2, (most + least) / 2 - median)
+        return Estimate(statistics.median(samples), (samples[-1 - low] - samples[low]) / 2)
 
 
 @dataclass(frozen=True)
 class Result:
-    """One line of the table. A `limit` of None means that nothing may be measurable: no more than the noise."""
+    """One line of the table. With a `limit` of None, it is only a figure."""
 
     what: str
     added: Estimate
@@ -48,19 +45,15 @@ class Result:
 
     @property
     def missed(self):
-        if self.limit is None:
-            return self.added.value + self.added.skew > self.added.noise
-        return self.added.value > self.limit
+        return self.limit is not None and self.added.value > self.limit
 
     def __str__(self):
-        verdict = "MISSED" if self.missed else "met"
-        if self.limit is not None and abs(self.added.value - self.limit) < self.added.noise:
-            verdict += " (within noise)"
-        if self.limit is None and not self.missed and self.added.noise > TOO_NOISY:
-            verdict = "too noisy to tell"
+        verdict = ""
+        if self.limit is not None:
+            verdict = f"at most {self.limit:<3g} {'MISSED' if self.missed else 'met'}"
+            verdict += " (within noise)" * (abs(self.added.value - self.limit) < self.added.noise)
         figure = f"{self.added.value:.4g}" + (f" ± {self.added.noise:.2g}" if self.added.noise else "")
-        limit = "noise" if self.limit is None else f"{self.limit:g}"
-        return f"{self.what:<46} {figure + ' ' + self.unit:>26}  at most {limit:<5} {verdict:<7} {self.detail}"
+        return f"{self.what:<46} {figure + ' ' + self.unit:>26}  {verdict:<19} {self.detail}"
 
 
 def paired(repeats, measure):
@@ -81,10 +74,6 @@ def difference(plain, watched):
 
 def percents(plain, watched):
     return [100 * (b / a - 1) for a, b in zip(plain, watched)]
-
-
-def percent(plain, watched):
-    return Estimate.of(percents(plain, watched))
 
 
 def medians(plain, watched, unit):

@@ -1,15 +1,12 @@
-"""Whole programs, timed with and without the shim. Runs differ by several percent, so it takes many pairs:
-a machine with cores to spare runs them side by side, in lanes of two cores."""
+"""Whole programs, timed with and without the shim. Runs differ by several percent, so it takes many pairs."""
 
-import math
 import os
 import re
 import shutil
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from harness import OPEN_MPI_UCX, Job
+from harness import OPEN_MPI_UCX
 from measure import Estimate, Result, medians, paired, percents, seconds_of, succeeded
 
 FEWEST_PAIRS = 6  # that bound a median with 95% confidence
@@ -20,49 +17,25 @@ class Run(NamedTuple):
     output: str
 
 
-def lanes_of(job):
-    """Returns the cores of each lane, and a job with a copy of the inputs. One core is left for everything else."""
-    cores = sorted(os.sched_getaffinity(0))
-    inputs = [path for path in job.directory.iterdir() if path.is_file() and not path.name.startswith(".")]
-    lanes = []
-    for first in range(0, max(1, len(cores) - 2), 2):
-        lane = Job(job.directory / f"lane{first}", env={"GMX_MAXBACKUP": -1})
-        lane.processes = job.processes  # so that whoever ends the job ends these too
-        lane.directory.mkdir()
-        for path in inputs:
-            shutil.copy(path, lane.directory)
-        lanes.append(((cores * 2)[first : first + 2], lane))
-    return lanes
-
-
 def compare(job, repeats, argv, output):
     """Returns the runs without the shim, those with it, and the number of the latter whose report has a finding."""
-    lanes, accused = lanes_of(job), []
+    first, second = (sorted(os.sched_getaffinity(0)) * 2)[:2]
+    # A core for each rank, as batch systems arrange it; the shim's threads then have to share that.
+    bind = f'exec taskset -c $((OMPI_COMM_WORLD_RANK ? {second} : {first})) "$@"'
+    command, accused = OPEN_MPI_UCX.command(2, "sh", "-c", bind, "sh", *argv), []
 
-    def pairs_in(cores, lane):
-        # A core for each rank, as batch systems arrange it; the shim's threads then have to share that.
-        bind = f'exec taskset -c $((OMPI_COMM_WORLD_RANK ? {cores[1]} : {cores[0]})) "$@"'
-        command = OPEN_MPI_UCX.command(2, "sh", "-c", bind, "sh", *argv)
+    def run(shim):
+        seconds = seconds_of(job, *command, shim=shim, env={"GMX_MAXBACKUP": -1})
+        text = (job.directory / output).read_text()
+        (job.directory / output).unlink()
+        if shim:
+            assert job.records("start"), f"the shim saw nothing of {argv[0]}"
+            accused.append(bool(job.report()["findings"]))
+            shutil.rmtree(job.logs)
+        return Run(seconds, text)
 
-        def run(shim):
-            seconds = seconds_of(lane, "taskset", "-c", f"{cores[0]},{cores[1]}", *command, shim=shim)
-            text = (lane.directory / output).read_text()
-            (lane.directory / output).unlink()
-            if shim:
-                assert lane.records("start"), f"the shim saw nothing of {argv[0]}"
-                accused.append(bool(lane.report()["findings"]))
-                shutil.rmtree(lane.logs)
-            return Run(seconds, text)
-
-        run(shim=False)  # to warm up; an even number of pairs then has each kind of run first equally often
-        return paired(2 * math.ceil(max(repeats, FEWEST_PAIRS) / len(lanes) / 2), run)
-
-    pool = ThreadPoolExecutor(len(lanes))
-    try:
-        plain, watched = zip(*pool.map(pairs_in, *zip(*lanes)))
-    finally:
-        pool.shutdown(wait=False)  # a lane ends when its processes are killed
-    return [run for lane in plain for run in lane], [run for lane in watched for run in lane], sum(accused)
+    run(shim=False)  # to warm up
+    return *paired(max(repeats, FEWEST_PAIRS), run), sum(accused)
 
 
 def results(name, plain, watched, accused, outcome, remark=""):
