@@ -103,6 +103,9 @@ $(COMMAND): $(TOOL_OBJ) $(COMMON_OBJ)
 $(BUILD)/obj/tools/hangtrap/commands/preload.c.o: $(BUILD)/obj/libdir
 $(BUILD)/obj/tools/hangtrap/commands/preload.c.o: PART_FLAGS = -DHT_LIBDIR='"$(LIBDIR_PATH)"'
 
+# These pass calls on by a jump, whatever CFLAGS says.
+$(BUILD)/obj/shim/api/mpi/exports.c.o: override CFLAGS += -O2 -foptimize-sibling-calls -fno-sanitize=all -fno-lto
+
 $(SELFTEST): tools/selftest/selftest.c $(BUILD)/obj/compiling Makefile
 	@mkdir -p $(@D)
 	$(CC) $(BASE_FLAGS) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -fPIC -shared -Wl,--build-id $< -o $@

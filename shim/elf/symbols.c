@@ -138,6 +138,18 @@ void *ht_symbol_address(struct ht_object object, const char *name, const char *v
     return (void *)(object.bias + symbol->st_value);
 }
 
+bool ht_object_imports(struct ht_object object, const char *prefix)
+{
+    struct ht_tables tables = ht_tables_of(object);
+    /* The GNU table leaves out the undefined symbols, which come first; the old one counts them all. */
+    uint32_t count = tables.gnu_hash ? tables.gnu_hash[1] : tables.old_hash ? tables.old_hash[1] : 0;
+
+    for (const ElfW(Sym) *symbol = tables.symbols; symbol < tables.symbols + count; symbol++)
+        if (symbol->st_shndx == SHN_UNDEF && after(tables.strings + symbol->st_name, prefix))
+            return true;
+    return false;
+}
+
 bool ht_object_needs(const struct link_map *user, const char *path)
 {
     const char *strings = ht_tables_of(ht_object_of(user)).strings, *file = path;

@@ -39,6 +39,9 @@ const ElfW(Sym) * ht_symbol_find(struct ht_object object, const char *name, cons
 /* Returns that definition's address, or NULL if there is none or only the loader can work it out. */
 void *ht_symbol_address(struct ht_object object, const char *name, const char *version);
 
+/* Says whether the object refers to a name of another's that begins with `prefix`. */
+bool ht_object_imports(struct ht_object object, const char *prefix);
+
 /* Says whether `user` names the library at `path` among its direct dependencies. */
 bool ht_object_needs(const struct link_map *user, const char *path);
 

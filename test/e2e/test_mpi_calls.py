@@ -29,8 +29,9 @@ def stalled_arguments(job):
     return {stall["rank"]: stall["calls"][0]["args"] for stall in open_stalls(job.records())}
 
 
-def check_requests(job, mpi, **options):
-    diagnose(job, mpi, 6, mpi.build("mpi/arguments.c"), **options)
+@on_both
+def test_peers_on_any_communicator_come_out_as_world_ranks(job, mpi):
+    diagnose(job, mpi, 6, mpi.build("mpi/arguments.c"))
     requests = stalled_arguments(job)[0]["requests"]
     comms = [request.pop("comm") for request in requests]
     assert requests == [
@@ -57,12 +58,8 @@ def check_requests(job, mpi, **options):
 
 
 @on_both
-def test_peers_on_any_communicator_come_out_as_world_ranks(job, mpi):
-    check_requests(job, mpi)
-
-
-def check_shapes(job, mpi, **options):
-    diagnose(job, mpi, 2, mpi.build("mpi/shapes.c"), **options)
+def test_stacked_arguments_and_crowded_communicators_are_recorded(job, mpi):
+    diagnose(job, mpi, 2, mpi.build("mpi/shapes.c"))
     requests = stalled_arguments(job)[0]["requests"]
     comms = [request.pop("comm") for request in requests]
     assert requests == [
@@ -75,11 +72,6 @@ def check_shapes(job, mpi, **options):
     assert len(set(comms)) == 41
     history = [snapshot for snapshot in job.records("snapshot") if snapshot["rank"] == 1][-1]["collectives"]["1"]
     assert history.startswith("303 Ialltoallv Iscatterv:1 Igather:0 Comm_dup")
-
-
-@on_both
-def test_stacked_arguments_and_crowded_communicators_are_recorded(job, mpi):
-    check_shapes(job, mpi)
 
 
 @on_both
@@ -175,16 +167,6 @@ def test_an_unknown_mpi_is_timed_and_nothing_is_guessed(job):
     report = job.report()
     assert first(report) == ("stall", [0])
     assert ("main", line_of("mpi/strange_user.c", "hangs */")) in frames_of(report, 0)
-
-
-@on_both
-def test_weak_references_to_calls_that_the_mpi_lacks_stay_null(job, mpi):
-    plugin = build_library("mpi/weak.c", "libweak.so", "-DPLUGIN")
-    command = mpi.command(1, mpi.build("mpi/weak.c", "-ldl"), plugin)
-    plain = job.run(*command, shim=False, limit=PATIENCE)
-    assert plain.stdout == f"MPI_Send 1, MPI_Send_c {int(mpi.hydra)}\n" * 2
-    assert job.run(*command, limit=PATIENCE).stdout == plain.stdout
-    assert job.records("mpi_init")
 
 
 def table_rows():

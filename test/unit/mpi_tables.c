@@ -73,7 +73,6 @@ static void start(enum ht_mpi_flavour flavour)
                                      .group_translate_ranks = translate,
                                      .group_free = group_free};
     member_count = 0;
-    ht_mpi_comms_prepare();
     ht_mpi_comms_start();
 }
 

@@ -1,6 +1,6 @@
+#include "shim/api/mpi/binding.h"
 #include "shim/api/mpi/describe.h"
 #include "shim/api/mpi/exit.h"
-#include "shim/api/mpi/library.h"
 
 static const struct ht_call_info calls[] = {
 #define HT_CALL(name, class, manner, ...) HT_CALL_INFO(name, class, manner)
@@ -11,13 +11,13 @@ static const struct ht_call_info calls[] = {
 const struct ht_api ht_mpi_api = {
     .name = "mpi",
     .calls = calls,
-    .first_id = HT_MPI_BEFORE_FIRST_ID + 1,
+    .first_id = HT_MPI_FIRST_ID,
     .call_count = HT_COUNT(calls),
     .describe_call = ht_mpi_describe,
     .describe_loop = ht_mpi_describe_loop,
     .describe_process = ht_mpi_describe_process,
     .libraries = (const char *const[]){"libmpi", "libfabric", "libpsm", NULL},
-    .symbols = (const char *const[]){"MPI", "PMPI", "mpi_", "pmpi_", NULL},
-    .at_unload = ht_mpi_unbind,
+    .symbols = (const char *const[]){"MPI", "PMPI", NULL},
+    .route = ht_mpi_route,
     .at_exit = ht_mpi_exit_check,
 };

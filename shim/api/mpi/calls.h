@@ -16,7 +16,23 @@ enum {
 #define HT_CALL(name, ...) HT_CALL_##name,
 #include "shim/api/mpi/calls.def"
 #undef HT_CALL
+    HT_MPI_END_ID,
+    HT_MPI_FIRST_ID = HT_MPI_BEFORE_FIRST_ID + 1,
+    HT_MPI_ROWS = HT_MPI_END_ID - HT_MPI_FIRST_ID,
 };
+
+/* A row stands for up to four symbols, numbered in this order: MPI_Send, PMPI_Send, MPI_Send_c, PMPI_Send_c.
+ */
+enum { HT_MPI_PROFILING = 1, HT_MPI_LARGE = 2, HT_MPI_SYMBOLS = 4 * HT_MPI_ROWS, HT_MPI_NAME_MAX = 64 };
+#define HT_MPI_SYMBOL(name) (4 * (HT_CALL_##name - HT_MPI_FIRST_ID))
+
+static inline unsigned ht_mpi_id_of(unsigned symbol)
+{
+    return HT_MPI_FIRST_ID + symbol / 4;
+}
+
+/* Any context. Returns `name`. */
+const char *ht_mpi_symbol_name(unsigned symbol, char name[HT_MPI_NAME_MAX]);
 
 enum ht_mpi_kind {
     HT_MPI_TIMED, /* whom it waits for is not recorded */
@@ -57,6 +73,14 @@ static inline bool ht_mpi_is_numbered(unsigned kind)
     return kind >= HT_MPI_COLLECTIVE && kind <= HT_MPI_BRIDGE;
 }
 
+#define HT_MPI_MULTIPLIER UINT32_C(0x9e3779b1)
+
+/* Spreads both MPICH's consecutive numbers and Open MPI's aligned addresses. */
+static inline uint32_t ht_mpi_hash(uint32_t handle, unsigned bits)
+{
+    return handle * HT_MPI_MULTIPLIER >> (32 - bits);
+}
+
 /* Lies over a call's `arg`. Only the members that the call's row names are written. */
 struct __attribute__((may_alias)) ht_mpi_arguments {
     union {
@@ -76,5 +100,32 @@ struct __attribute__((may_alias)) ht_mpi_arguments {
     };
 };
 _Static_assert(sizeof(struct ht_mpi_arguments) <= sizeof(uintptr_t) * HT_CALL_ARGS, "arguments must fit");
+
+/* For making functions of rows: `uintptr_t a1, uintptr_t a2`, and `a1, a2`; and what a column of 0 leaves
+ * out. */
+#define HT_MPI_PARAMETERS(count) HT_MPI_LIST(count, uintptr_t)
+#define HT_MPI_ARGUMENTS(count) HT_MPI_LIST(count, )
+#define HT_MPI_FLOATS(type) type f1, type f2, type f3, type f4, type f5, type f6, type f7, type f8
+#define HT_MPI_IF_0(...)
+#define HT_MPI_IF_1(...) __VA_ARGS__
+
+#define HT_MPI_LIST(count, type) HT_MPI_LIST_##count(type)
+#define HT_MPI_LIST_0(type) HT_MPI_NO_##type
+#define HT_MPI_NO_uintptr_t void
+#define HT_MPI_NO_
+#define HT_MPI_LIST_1(type) type a1
+#define HT_MPI_LIST_2(type) HT_MPI_LIST_1(type), type a2
+#define HT_MPI_LIST_3(type) HT_MPI_LIST_2(type), type a3
+#define HT_MPI_LIST_4(type) HT_MPI_LIST_3(type), type a4
+#define HT_MPI_LIST_5(type) HT_MPI_LIST_4(type), type a5
+#define HT_MPI_LIST_6(type) HT_MPI_LIST_5(type), type a6
+#define HT_MPI_LIST_7(type) HT_MPI_LIST_6(type), type a7
+#define HT_MPI_LIST_8(type) HT_MPI_LIST_7(type), type a8
+#define HT_MPI_LIST_9(type) HT_MPI_LIST_8(type), type a9
+#define HT_MPI_LIST_10(type) HT_MPI_LIST_9(type), type a10
+#define HT_MPI_LIST_11(type) HT_MPI_LIST_10(type), type a11
+#define HT_MPI_LIST_12(type) HT_MPI_LIST_11(type), type a12
+#define HT_MPI_LIST_13(type) HT_MPI_LIST_12(type), type a13
+#define HT_MPI_LIST_16(type) HT_MPI_LIST_13(type), type a14, type a15, type a16
 
 #endif

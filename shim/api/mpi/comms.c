@@ -8,7 +8,8 @@
 #include <errno.h>
 #include <pthread.h>
 
-struct ht_mpi_comm ht_mpi_comms[HT_MPI_COMMS], *ht_mpi_comm_index[HT_MPI_COMMS];
+struct ht_mpi_comm ht_mpi_comms[HT_MPI_COMMS];
+uint16_t ht_mpi_comm_index[HT_MPI_COMMS];
 static unsigned filled; /* places, and so entries beside the empty one */
 
 /* Held only to change the tables of this file, never across a call into MPI. */
@@ -30,15 +31,15 @@ static uint64_t members_hash(const struct ht_mpi_comm *comm)
 static struct ht_mpi_comm *entry_for(uint32_t handle)
 {
     struct ht_mpi_comm *own = ht_mpi_comm_place(handle);
-    struct ht_mpi_comm **first = &ht_mpi_comm_index[ht_mpi_hash(handle, HT_MPI_COMM_BITS)];
+    uint16_t *first = &ht_mpi_comm_index[ht_mpi_hash(handle, HT_MPI_COMM_BITS)];
 
     if (own != ht_mpi_comms)
         return own;
-    for (struct ht_mpi_comm **place = first; place < first + HT_MPI_COMM_PROBES; place++) {
-        if (*place == ht_mpi_comms)
-            HT_STORE(*place, &ht_mpi_comms[HT_ADD(filled, 1)]);
-        if (!(*place)->id || (*place)->freed)
-            return *place;
+    for (uint16_t *place = first; place < first + HT_MPI_COMM_PROBES; place++) {
+        if (!*place)
+            HT_STORE(*place, (uint16_t)HT_ADD(filled, 1));
+        if (!ht_mpi_comms[*place].id || ht_mpi_comms[*place].freed)
+            return &ht_mpi_comms[*place];
     }
     return NULL;
 }
@@ -109,12 +110,6 @@ static struct ht_mpi_comm identify(const struct ht_call *call, enum ht_mpi_kind 
 unsigned ht_mpi_comms_used(void)
 {
     return 1 + HT_LOAD(filled);
-}
-
-void ht_mpi_comms_prepare(void)
-{
-    for (size_t i = 0; !HT_LOAD(ht_mpi_comm_index[HT_MPI_COMMS - 1]) && i < HT_MPI_COMMS; i++)
-        (void)HT_CAS(ht_mpi_comm_index[i], NULL, ht_mpi_comms);
 }
 
 void ht_mpi_comms_start(void)

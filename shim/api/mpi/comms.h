@@ -30,33 +30,22 @@ struct ht_mpi_comm {
 extern struct ht_mpi_comm ht_mpi_comms[HT_MPI_COMMS];
 
 /* Open addressing with no wrapping. A place is never emptied, and the last is never filled. */
-extern struct ht_mpi_comm *ht_mpi_comm_index[HT_MPI_COMMS];
-
-#define HT_MPI_MULTIPLIER UINT32_C(0x9e3779b1)
-
-/* Spreads both MPICH's consecutive numbers and Open MPI's aligned addresses. */
-static inline uint32_t ht_mpi_hash(uint32_t handle, unsigned bits)
-{
-    return handle * HT_MPI_MULTIPLIER >> (32 - bits);
-}
+extern uint16_t ht_mpi_comm_index[HT_MPI_COMMS];
 
 /* Returns a handle's entry, or else the empty one. It calls nothing, so a wrapper's arguments stay in their
  * registers. */
 static inline __attribute__((always_inline)) struct ht_mpi_comm *ht_mpi_comm_place(uint32_t handle)
 {
-    struct ht_mpi_comm **place = &ht_mpi_comm_index[ht_mpi_hash(handle, HT_MPI_COMM_BITS)];
-    struct ht_mpi_comm *comm = __atomic_load_n(place, __ATOMIC_RELAXED);
+    const uint16_t *place = &ht_mpi_comm_index[ht_mpi_hash(handle, HT_MPI_COMM_BITS)];
+    struct ht_mpi_comm *comm = &ht_mpi_comms[__atomic_load_n(place, __ATOMIC_RELAXED)];
 
     while (__builtin_expect(comm->handle != handle, 0) && comm->handle)
-        comm = __atomic_load_n(++place, __ATOMIC_RELAXED);
+        comm = &ht_mpi_comms[__atomic_load_n(++place, __ATOMIC_RELAXED)];
     return comm;
 }
 
 /* Any context. Returns how many of ht_mpi_comms are handed out. */
 unsigned ht_mpi_comms_used(void);
-
-/* Slow path, any number of times. Must come before the first ht_mpi_comm_place. */
-void ht_mpi_comms_prepare(void);
 
 /* Slow path, after MPI_Init. Enters MPI_COMM_WORLD and MPI_COMM_SELF. */
 void ht_mpi_comms_start(void);

@@ -18,7 +18,7 @@
 
 bool ht_mpi_lost_track;
 
-void ht_mpi_initialized(void)
+void ht_mpi_initialized(bool known)
 {
     static const char flavours[][8] = {"unknown", "openmpi", "mpich"};
     int saved = errno;
@@ -26,8 +26,9 @@ void ht_mpi_initialized(void)
     struct ht_text json = HT_TEXT(buffer);
 
     ht_process_catch_up(); /* most later calls take the hot path */
-    ht_mpi_recognize();
-    if (ht_mpi.flavour != HT_MPI_UNKNOWN) {
+    if (known)
+        ht_mpi_recognize();
+    if (known && ht_mpi.flavour != HT_MPI_UNKNOWN) {
         ht_mpi_comms_start();
         ht_mpi_datatypes_start();
         ht_process_set_rank(ht_mpi.rank, ht_mpi.size);

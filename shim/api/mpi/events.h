@@ -10,8 +10,8 @@
 /* Set once a call has gone by unrecorded, after which counts and requests cannot be trusted. */
 extern bool ht_mpi_lost_track;
 
-/* After MPI_Init has succeeded: recognizes the MPI, prepares the tables and logs it. */
-void ht_mpi_initialized(void);
+/* After MPI_Init has succeeded: logs it and, in a known MPI, prepares the tables. */
+void ht_mpi_initialized(bool known);
 
 /* Before MPI_Finalize and MPI_Abort. */
 void ht_mpi_finalizing(struct ht_slot *slot);

@@ -1,80 +1,104 @@
 #include "shim/api/mpi/library.h"
 
-#include "shim/api/mpi/retract.h"
 #include "shim/base/system.h"
-#include "shim/elf/keep.h"
-#include "shim/elf/modules.h"
 #include "shim/elf/real.h"
 #include "shim/elf/symbols.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-struct ht_mpi_real ht_mpi_real[HT_MPI_ROWS * HT_MPI_VARIANTS];
 struct ht_mpi_library ht_mpi;
 
-/* No soname is preferred: the first library that defines a name may be a profiler, or a serial stand-in. */
-static void *find(const char *name)
+static const struct link_map *adopted;
+
+static const struct ht_mpi_abi open_mpi = {
+    .flavour = HT_MPI_OPEN_MPI,
+    .handle_size = sizeof(void *),
+    .any_source = HT_OPEN_MPI_ANY_SOURCE,
+    .root = HT_OPEN_MPI_ROOT,
+    .cartesian = 1,
+    .graph = 2,
+    .bad_argument = 13,
+    .unsupported = 52,
+    .in_place = 1,
+    .world.variable = "ompi_mpi_comm_world",
+    .self.variable = "ompi_mpi_comm_self",
+    .null_comm.variable = "ompi_mpi_comm_null",
+    .null_request.variable = "ompi_request_null",
+    .finished_request.variable = "ompi_request_empty",
+    .packed.variable = "ompi_mpi_packed",
+};
+
+static const struct ht_mpi_abi mpich = {
+    .flavour = HT_MPI_MPICH,
+    .handle_size = sizeof(int),
+    .any_source = HT_MPICH_ANY_SOURCE,
+    .root = HT_MPICH_ROOT,
+    .cartesian = 2,
+    .graph = 1,
+    .bad_argument = 12,
+    .unsupported = 44,
+    .in_place = UINTPTR_MAX,
+    .world.number = HT_MPICH_COMM_WORLD,
+    .self.number = HT_MPICH_COMM_SELF,
+    .null_comm.number = HT_MPICH_COMM_NULL,
+    .null_request.number = HT_MPICH_REQUEST_NULL,
+    .packed.number = 0x4c00010f,
+};
+
+static void *defined_in(const struct link_map *map, const char *name)
 {
-    static const char *const any_library[] = {NULL};
-    return ht_real_find(name, NULL, any_library);
+    return ht_symbol_address(ht_object_of(map), name, NULL);
 }
 
-const char *ht_mpi_symbol_name(unsigned symbol, char name[HT_MPI_NAME_MAX])
+/* A library with the standard ABI may have the insides of either kind. */
+static const struct ht_mpi_abi *abi_of(const struct link_map *map)
 {
-    return ht_format(name, HT_MPI_NAME_MAX, "%s%s%s", symbol & HT_MPI_PROFILING ? "P" : "",
-                     ht_call_info(HT_MPI_FIRST_ID + symbol / HT_MPI_VARIANTS)->name,
-                     symbol & HT_MPI_LARGE ? "_c" : "");
+    if (strstr(map->l_name, "libmpi_abi"))
+        return NULL;
+    return defined_in(map, open_mpi.world.variable) ? &open_mpi
+           : defined_in(map, "MPIR_Dup_fn")         ? &mpich
+                                                    : NULL;
 }
 
-static void publish(unsigned symbol, void *function)
+bool ht_mpi_is_real(const struct link_map *map)
 {
-    if (function) {
-        HT_STORE(ht_mpi_real[symbol].function, function);
-        HT_STORE(ht_mpi_real[symbol].found, ht_mpi_found_mark());
-    }
+    return defined_in(map, "PMPI_Comm_group") && defined_in(map, "PMPI_Get_library_version");
 }
 
-void *ht_mpi_resolve(unsigned symbol)
+bool ht_mpi_is_known(const struct link_map *map)
 {
-    static const bool has_large[] = {
-#define HT_CALL(name, class, manner, kind, arity, large, ...) large,
-#include "shim/api/mpi/calls.def"
-#undef HT_CALL
-    };
-    static bool resolved;
-    char name[HT_MPI_NAME_MAX];
-    void *real = find(ht_mpi_symbol_name(symbol, name));
-
-    publish(symbol, real);
-    if (!real || HT_SWAP(resolved, true))
-        return real;
-
-    bool large = find("MPI_Send_c") != NULL;
-    for (unsigned other = 0; other < HT_COUNT(ht_mpi_real); other++)
-        if (!(other & HT_MPI_LARGE) || (large && has_large[other / HT_MPI_VARIANTS]))
-            publish(other, find(ht_mpi_symbol_name(other, name)));
-    ht_mpi_retract();
-    return real;
+    return defined_in(map, "PMPI_Init") && (abi_of(map) || defined_in(map, "PMPI_Abi_get_version"));
 }
 
-void ht_mpi_unbind(void)
+bool ht_mpi_adopt(const struct link_map *map)
 {
-    for (struct ht_mpi_real *real = ht_mpi_real; real < ht_mpi_real + HT_COUNT(ht_mpi_real); real++)
-        if (HT_LOAD(real->found) && ht_is_gone(real->function))
-            HT_STORE(real->found, 0);
-    if (ht_is_gone(ht_mpi.comm_group))
-        HT_STORE(ht_mpi.flavour, HT_MPI_UNKNOWN);
+    return HT_CAS(adopted, NULL, map) || HT_LOAD(adopted) == map;
+}
+
+const struct ht_mpi_abi *ht_mpi_abi(void)
+{
+    return abi_of(adopted);
+}
+
+uintptr_t ht_mpi_predefined(struct ht_mpi_predefined handle)
+{
+    return handle.variable ? ht_mpi_variable(handle.variable) : handle.number;
+}
+
+void *ht_mpi_function(const char *name)
+{
+    return defined_in(adopted, name);
 }
 
 uintptr_t ht_mpi_variable(const char *name)
 {
-    void *original = find(name);
+    void *original = defined_in(adopted, name);
     if (!original)
         return 0;
 
     /* An executable that refers to the variable has a copy of it, which the library then uses too. */
-    void *copy = ht_symbol_address(ht_object_of(ht_first_map()), name, NULL);
+    void *copy = defined_in(ht_first_map(), name);
     return (uintptr_t)(copy ? copy : original);
 }
 
@@ -88,7 +112,7 @@ uintptr_t ht_mpi_handle_at(uintptr_t address)
 static void read_version(struct ht_mpi_library *library)
 {
     enum { LONGEST = 16384 }; /* twice MPICH's MPI_MAX_LIBRARY_VERSION_STRING */
-    int (*get)(char *, int *) = find("PMPI_Get_library_version");
+    int (*get)(char *, int *) = ht_mpi_function("PMPI_Get_library_version");
     char *text = calloc(1, LONGEST);
     int length;
 
@@ -99,63 +123,23 @@ static void read_version(struct ht_mpi_library *library)
     free(text);
 }
 
-/* MPI 5's standard ABI has other handles, though its libraries have the same insides. */
-static bool has_standard_abi(void)
+/* A wrong guess would pass MPI a bad handle and end the job, so the library must agree with its symbols. */
+static bool confirms(const struct ht_mpi_library *library)
 {
-    int (*get)(int *, int *) = find("PMPI_Abi_get_version");
-    uintptr_t init = (uintptr_t)ht_mpi_real[HT_MPI_PROFILING].function;
-    struct ht_module module;
+    int (*get_standard_abi)(int *, int *) = ht_mpi_function("PMPI_Abi_get_version");
     int major = -1, minor = -1;
 
-    if (ht_module_find(init, &module) && strstr(module.path, "libmpi_abi"))
-        return true;
-    return get && get(&major, &minor) == HT_MPI_SUCCESS && major > 0;
-}
-
-static bool is_open_mpi(struct ht_mpi_library *library)
-{
-    *library = (struct ht_mpi_library){
-        .flavour = HT_MPI_OPEN_MPI,
-        .any_source = HT_OPEN_MPI_ANY_SOURCE,
-        .proc_null = HT_OPEN_MPI_PROC_NULL,
-        .root = HT_OPEN_MPI_ROOT,
-        .null_request = (uint32_t)ht_mpi_variable("ompi_request_null"),
-        .finished_request = (uint32_t)ht_mpi_variable("ompi_request_empty"),
-        .handle_size = sizeof(void *),
-        .world = ht_mpi_variable("ompi_mpi_comm_world"),
-        .self = ht_mpi_variable("ompi_mpi_comm_self"),
-        .null_comm = ht_mpi_variable("ompi_mpi_comm_null"),
-    };
-    if (!library->world || !library->self || !library->null_comm)
+    if (get_standard_abi && get_standard_abi(&major, &minor) == HT_MPI_SUCCESS && major > 0)
         return false;
-    read_version(library);
-    return true;
-}
-
-/* A wrong guess would pass MPI a bad handle and end the job, so it takes both a symbol and a name. */
-static bool is_mpich(struct ht_mpi_library *library)
-{
-    *library = (struct ht_mpi_library){
-        .flavour = HT_MPI_MPICH,
-        .any_source = HT_MPICH_ANY_SOURCE,
-        .proc_null = HT_MPICH_PROC_NULL,
-        .root = HT_MPICH_ROOT,
-        .null_request = HT_MPICH_REQUEST_NULL,
-        .handle_size = sizeof(int),
-        .world = HT_MPICH_COMM_WORLD,
-        .self = HT_MPICH_COMM_SELF,
-        .null_comm = HT_MPICH_COMM_NULL,
-    };
-    if (!find("MPIR_Dup_fn"))
-        return false;
-    read_version(library);
+    if (ht_mpi_abi() == &open_mpi)
+        return library->self && library->null_comm;
     return strstr(library->version, "MPICH") || strstr(library->version, "MVAPICH") ||
            strstr(library->version, "Intel(R) MPI");
 }
 
 static bool find_queries(struct ht_mpi_library *library)
 {
-#define FIND(member, name) (library->member = find(name))
+#define FIND(member, name) (library->member = ht_mpi_function(name))
     return FIND(comm_group, "PMPI_Comm_group") && FIND(comm_remote_group, "PMPI_Comm_remote_group") &&
            FIND(comm_test_inter, "PMPI_Comm_test_inter") && FIND(group_size, "PMPI_Group_size") &&
            FIND(group_rank, "PMPI_Group_rank") && FIND(group_incl, "PMPI_Group_incl") &&
@@ -166,10 +150,23 @@ static bool find_queries(struct ht_mpi_library *library)
 
 void ht_mpi_recognize(void)
 {
-    struct ht_mpi_library library;
-    uintptr_t world = 0;
+    const struct ht_mpi_abi *abi = ht_mpi_abi();
+    if (!abi)
+        return;
 
-    if (!(is_open_mpi(&library) || is_mpich(&library)) || has_standard_abi() || !find_queries(&library) ||
+    uintptr_t world = 0;
+    struct ht_mpi_library library = {
+        .null_request = (uint32_t)ht_mpi_predefined(abi->null_request),
+        .any_source = abi->any_source,
+        .root = abi->root,
+        .finished_request = (uint32_t)ht_mpi_predefined(abi->finished_request),
+        .handle_size = abi->handle_size,
+        .world = ht_mpi_predefined(abi->world),
+        .self = ht_mpi_predefined(abi->self),
+        .null_comm = ht_mpi_predefined(abi->null_comm),
+    };
+    read_version(&library);
+    if (!confirms(&library) || !find_queries(&library) ||
         library.comm_group(library.world, &world) != HT_MPI_SUCCESS)
         return;
     library.group_rank(world, &library.rank);
@@ -177,8 +174,6 @@ void ht_mpi_recognize(void)
     library.group_free(&world);
 
     /* The watchdog goes by the flavour, so that comes last. */
-    enum ht_mpi_flavour flavour = library.flavour;
-    library.flavour = HT_MPI_UNKNOWN;
     ht_mpi = library;
-    HT_STORE(ht_mpi.flavour, flavour);
+    HT_STORE(ht_mpi.flavour, abi->flavour);
 }

@@ -1,4 +1,5 @@
-/* The real MPI: its functions, and which ABI it has. Slow path; the variables are for any context. */
+/* The real MPI: how it is told from a stand-in, and which ABI it has. Slow path; the variables are for any
+ * context. */
 #ifndef HT_MPI_LIBRARY_H
 #define HT_MPI_LIBRARY_H
 
@@ -10,44 +11,15 @@
 
 #pragma GCC visibility push(hidden)
 
-/* The names that one row stands for, such as MPI_Send, PMPI_Send, MPI_Send_c and PMPI_Send_c. */
-enum { HT_MPI_PROFILING = 1, HT_MPI_LARGE = 2, HT_MPI_VARIANTS = 4 };
-
-enum ht_mpi_index {
-#define HT_CALL(name, ...) HT_MPI_INDEX_##name,
-#include "shim/api/mpi/calls.def"
-#undef HT_CALL
-    HT_MPI_ROWS
-};
-#define HT_MPI_FIRST_ID HT_CALL_MPI_Init
-
-/* By row times HT_MPI_VARIANTS, plus the variant. All zeros until found. */
-struct ht_mpi_real {
-    void *function;
-    uintptr_t found; /* then ht_mpi_found_mark() */
-};
-
-/* Returns what lets a wrapper test for "found, and the slot is idle" with one comparison. */
-uintptr_t ht_mpi_found_mark(void);
-
-extern struct ht_mpi_real ht_mpi_real[HT_MPI_ROWS * HT_MPI_VARIANTS];
-
-enum { HT_MPI_NAME_MAX = 64 };
-const char *ht_mpi_symbol_name(unsigned symbol, char name[HT_MPI_NAME_MAX]);
-
-/* Finds one of those, or returns NULL. The first success finds all the others too. */
-void *ht_mpi_resolve(unsigned symbol);
-
 enum { HT_MPI_ANY_TAG = -1, HT_MPI_UNDEFINED = -32766, HT_MPI_SUCCESS = 0 };
+enum { HT_MPI_DISTRIBUTED_GRAPH = 3 };
 enum { HT_MPI_ERROR_OTHER = 16 }; /* an error class in every MPI */
 
 /* What differs between the two ABIs. */
 enum {
     HT_OPEN_MPI_ANY_SOURCE = -1,
-    HT_OPEN_MPI_PROC_NULL = -2,
     HT_OPEN_MPI_ROOT = -4,
     HT_MPICH_ANY_SOURCE = -2,
-    HT_MPICH_PROC_NULL = -1,
     HT_MPICH_ROOT = -3,
     HT_MPICH_COMM_WORLD = 0x44000000,
     HT_MPICH_COMM_SELF = 0x44000001,
@@ -59,12 +31,26 @@ enum {
 
 enum ht_mpi_flavour { HT_MPI_UNKNOWN, HT_MPI_OPEN_MPI, HT_MPI_MPICH };
 
+/* A predefined handle is a number in MPICH, and the address of a variable in Open MPI. */
+struct ht_mpi_predefined {
+    uintptr_t number;
+    const char *variable;
+};
+
+struct ht_mpi_abi {
+    enum ht_mpi_flavour flavour;
+    size_t handle_size;
+    int any_source, root, cartesian, graph, bad_argument, unsupported;
+    uintptr_t in_place;
+    struct ht_mpi_predefined world, self, null_comm, null_request, finished_request, packed;
+};
+
 /* All zeros until MPI_Init has returned, and for ever if the MPI is not recognized. */
 struct ht_mpi_library {
     uint32_t null_request;
     enum ht_mpi_flavour flavour;
     int rank, size;
-    int any_source, proc_null, root;
+    int any_source, root;
     uint32_t finished_request; /* what Open MPI gives for all that complete at once */
     size_t handle_size;
     uintptr_t world, self, null_comm;
@@ -83,7 +69,24 @@ struct ht_mpi_library {
 };
 extern struct ht_mpi_library ht_mpi;
 
-/* Fills in ht_mpi, if the MPI is of a known kind. MPI must be initialized. */
+/* These two go by an object's symbols, and call nothing in it. Every real MPI has the profiling interface,
+ * which a serial stand-in has no use for. A known one is Open MPI, an MPICH, or has the standard ABI of
+ * MPI 5. */
+struct link_map;
+bool ht_mpi_is_real(const struct link_map *map);
+bool ht_mpi_is_known(const struct link_map *map);
+
+/* Makes a known MPI the one that all below is about. Returns false if another is. It must stay loaded. */
+bool ht_mpi_adopt(const struct link_map *map);
+
+/* Returns its ABI, or NULL for the standard one. */
+const struct ht_mpi_abi *ht_mpi_abi(void);
+uintptr_t ht_mpi_predefined(struct ht_mpi_predefined handle);
+
+/* Returns one of its functions, or NULL. */
+void *ht_mpi_function(const char *name);
+
+/* Fills in ht_mpi, if it is sure of the ABI. MPI must be initialized. */
 void ht_mpi_recognize(void);
 
 /* Returns the address of one of the library's variables, as the program sees it, or 0. */

@@ -1,7 +1,6 @@
 /* Calls each wrapper with made-up words, and prints what does not come through. Built with -DLIBRARY, this is
  * the MPI behind them. Both halves keep frame pointers. */
 #include "shim/api/mpi/calls.h"
-#include "shim/api/mpi/library.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -29,6 +28,11 @@ int (*behind)(const char *name, const word *words, const word *frame);
 #define LARGE_1(name) DEFINE(name##_c) DEFINE(P##name##_c)
 #define HT_CALL(name, class, manner, kind, arity, large, ...) DEFINE(name) DEFINE(P##name) LARGE_##large(name)
 #include "shim/api/mpi/calls.def"
+
+/* With these it passes for an MPI with the standard ABI, in which the shim calls nothing of its own accord. */
+DEFINE(PMPI_Comm_group)
+DEFINE(PMPI_Get_library_version)
+DEFINE(PMPI_Abi_get_version)
 #else
 static const struct row {
     const char *name;

@@ -1,0 +1,204 @@
+/* Every argument of the calls in calls.def is an integer or a pointer, so a word for each serves every ABI:
+ * `a` holds them by position, from 1. Given a constant row, the steps shrink to the few stores that it needs.
+ */
+#include "shim/api/mpi/wrappers.h"
+
+#include "shim/api/mpi/datatypes.h"
+#include "shim/api/mpi/events.h"
+#include "shim/api/mpi/library.h"
+#include "shim/api/mpi/requests.h"
+#include "shim/watch/enter.h"
+
+#define STEP static inline __attribute__((always_inline))
+
+__thread struct ht_mpi_next ht_mpi_next;
+
+/* What a wrapper knows when it is compiled. */
+struct shape {
+    unsigned id;
+    bool test, large;
+    struct ht_mpi_row row;
+};
+
+/* A null pointer is for MPI to complain about. */
+STEP uint32_t low_half_at(uintptr_t address)
+{
+    return HT_LIKELY(address) ? *(const uint32_t *)address : 0;
+}
+
+/* Testing a null request always succeeds, which in a loop over an array would hide that nothing is achieved.
+ */
+STEP bool tests_null_request(struct shape shape, const uintptr_t *a)
+{
+    return shape.test && shape.row.kind == HT_MPI_WAIT && !shape.row.count &&
+           low_half_at(a[shape.row.request]) == ht_mpi.null_request;
+}
+
+/* Returns the collective's number. MPI forbids two threads to begin one on a communicator at once. */
+STEP uint32_t count_collective(struct shape shape, const uintptr_t *a)
+{
+    struct ht_mpi_comm *comm = ht_mpi_comm_place((uint32_t)a[shape.row.comm]);
+    uint32_t number = comm->next;
+
+    comm->ids[number % HT_MPI_HISTORY] = shape.id;
+    if (shape.row.peer)
+        comm->roots[number % HT_MPI_HISTORY] = (int32_t)a[shape.row.peer];
+    HT_PUBLISH();
+    comm->next = number + 1;
+    return number;
+}
+
+STEP void note_test(struct ht_tests *tests, uint32_t polls, unsigned id, uint32_t key)
+{
+    uint32_t index = ht_mpi_hash(key, HT_TEST_BITS);
+
+    tests->used_at[index] = polls;
+    if (tests->keys[index] != key) {
+        tests->keys[index] = key;
+        tests->ids[index] = id;
+        tests->displaced_at = polls;
+    }
+}
+
+/* Before the call is published. */
+STEP void record(struct ht_mpi_arguments *arguments, struct shape shape, const uintptr_t *a)
+{
+    const struct ht_mpi_row row = shape.row;
+
+    if (row.comm)
+        arguments->comm = (uint32_t)a[row.comm];
+    if (row.peer)
+        arguments->peer = (int32_t)a[row.peer];
+    if (row.tag)
+        arguments->tag = (int32_t)a[row.tag];
+    if (row.count)
+        arguments->count = shape.large ? (int64_t)a[row.count] : (int32_t)a[row.count];
+    if (row.datatype)
+        arguments->datatype = (uint32_t)a[row.datatype];
+    if (row.kind == HT_MPI_EXCHANGE) {
+        arguments->source = (int32_t)a[row.comm - 2];
+        arguments->source_tag = (int32_t)a[row.comm - 1];
+    }
+
+    /* Fortran's bindings pass a temporary, which is gone when the watchdog looks between two tests. */
+    if (row.kind == HT_MPI_WAIT)
+        arguments->requests = row.count ? a[row.request] : low_half_at(a[row.request]);
+    if (row.kind == HT_MPI_STATUS)
+        arguments->requests = (uint32_t)a[row.request];
+    if (ht_mpi_is_numbered(row.kind))
+        arguments->number = count_collective(shape, a);
+}
+
+/* Once it is open, before MPI has it. */
+STEP void before(struct ht_slot *slot, const struct ht_mpi_arguments *arguments, struct shape shape,
+                 const uintptr_t *a)
+{
+    if (shape.test)
+        note_test(&slot->tests, slot->polls, shape.id, ht_mpi_test_key(shape.row, arguments));
+    if (shape.row.kind == HT_MPI_FINALIZE)
+        ht_mpi_finalizing(slot);
+    if (shape.row.kind == HT_MPI_FREE_COMM)
+        ht_mpi_comm_freed(low_half_at(a[shape.row.out]));
+    if (shape.row.kind == HT_MPI_FREE_TYPE)
+        ht_mpi_datatype_freed(low_half_at(a[shape.row.out]));
+}
+
+STEP void keep_request(uint32_t handle, unsigned id, const struct ht_mpi_arguments *arguments)
+{
+    uint32_t key = ht_mpi_request_key(handle);
+    struct ht_mpi_request *request = ht_mpi_request_place(key);
+
+    if (!HT_LIKELY(request->key == key))
+        request = ht_mpi_request_claim(key);
+    request->id = id;
+    request->arguments = *arguments;
+}
+
+/* When it has returned MPI_SUCCESS and, if it is a test, has found something. */
+STEP void after(struct ht_call *call, struct shape shape, const uintptr_t *a)
+{
+    const struct ht_mpi_row row = shape.row;
+    struct ht_mpi_arguments *arguments = (struct ht_mpi_arguments *)call->arg;
+
+    if (shape.test && row.request)
+        arguments->requests = 0;
+    if (row.kind >= HT_MPI_DUP && row.kind <= HT_MPI_FOREIGN)
+        ht_mpi_comm_made(call, row.kind, a[row.out]);
+    if (row.kind == HT_MPI_COMMIT)
+        ht_mpi_datatype_committed(a[row.out]);
+    if (row.kind == HT_MPI_INIT)
+        ht_mpi_initialized(true);
+    if (row.request && row.kind != HT_MPI_WAIT && row.kind != HT_MPI_STATUS)
+        keep_request(*(const uint32_t *)a[row.request], shape.id, arguments);
+}
+
+STEP int finish(struct ht_slot *slot, struct ht_call *call, struct shape shape, const uintptr_t *a,
+                int result)
+{
+    if (shape.test && result == HT_MPI_SUCCESS && *(const int *)a[shape.row.out] <= 0) {
+        ht_leave_in_vain(slot);
+        return result;
+    }
+    if (HT_LIKELY(result == HT_MPI_SUCCESS))
+        after(call, shape, a);
+    ht_leave(slot);
+    return result;
+}
+
+#define CALL_NEXT(arity) ((int (*)(HT_MPI_PARAMETERS(arity)))ht_mpi_next.function)(HT_MPI_ARGUMENTS(arity))
+
+#define WRAPPER(symbol, id, test, large, arity, ...)                  \
+    static int wrap_##symbol(HT_MPI_PARAMETERS(arity))                \
+    {                                                                 \
+        const struct shape shape = {id, test, large, __VA_ARGS__};    \
+        const uintptr_t a[] = {0, HT_MPI_ARGUMENTS(arity)};           \
+        if (tests_null_request(shape, a))                             \
+            return CALL_NEXT(arity);                                  \
+        struct ht_slot *slot = ht_self;                               \
+        struct ht_call *call = ht_next_call(slot);                    \
+        record((struct ht_mpi_arguments *)call->arg, shape, a);       \
+        HT_ENTER(slot, call, id);                                     \
+        before(slot, (struct ht_mpi_arguments *)call->arg, shape, a); \
+        return finish(slot, call, shape, a, CALL_NEXT(arity));        \
+    }
+
+#define HT_CALL(name, class, manner, kind, arity, large, ...)                         \
+    WRAPPER(name, HT_CALL_##name, HT_MANNER_##manner == HT_MANNER_TEST, false, arity, \
+            HT_MPI_ROW(kind, arity, large, __VA_ARGS__))                              \
+    HT_MPI_IF_##large(                                                                \
+        WRAPPER(name##_c, HT_CALL_##name, false, true, arity, HT_MPI_ROW(kind, arity, large, __VA_ARGS__)))
+#include "shim/api/mpi/calls.def"
+#undef HT_CALL
+
+void *const ht_mpi_wrappers[HT_MPI_SYMBOLS / 2] = {
+#define HT_CALL(name, class, manner, kind, arity, large, ...) \
+    [HT_MPI_SYMBOL(name) / 2] = wrap_##name, HT_MPI_IF_##large(wrap_##name##_c, )
+#include "shim/api/mpi/calls.def"
+#undef HT_CALL
+};
+
+/* Such a structure comes back in the registers of an integer result and of a floating-point one. */
+struct any_result {
+    uintptr_t word;
+    double number;
+};
+
+/* A function with fewer parameters ignores the rest. A test counts as progress, since its flag is not read.
+ */
+static struct any_result wrap_any(HT_MPI_PARAMETERS(16), HT_MPI_FLOATS(double))
+{
+    __typeof__(wrap_any) *function = ht_mpi_next.function;
+    struct ht_call call = {.id = ht_mpi_id_of(ht_mpi_next.symbol)};
+    struct ht_scope scope = HT_OPEN(&call);
+    unsigned kind = ht_mpi_row_of(call.id)->kind;
+
+    if (kind == HT_MPI_FINALIZE)
+        ht_mpi_finalizing(scope.slot);
+    struct any_result result = function(HT_MPI_ARGUMENTS(16), HT_MPI_FLOATS());
+    if (kind == HT_MPI_INIT && (int)result.word == HT_MPI_SUCCESS)
+        ht_mpi_initialized(false);
+    ht_close(scope, true);
+    return result;
+}
+
+void *const ht_mpi_timing_wrapper = wrap_any;
