@@ -5,6 +5,7 @@
 #include <type_traits>
 
 #define class class_
+#define _Static_assert static_assert
 extern "C" {
 #include "shim/api/mpi/library.h"
 }
