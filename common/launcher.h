@@ -20,4 +20,8 @@ const char *ht_batch_job(char *const *environment);
 /* Makes a job's or host's name safe as a file name, in place. */
 void ht_make_file_name(char *name);
 
+/* Says whether a program starts ranks. Inside another launcher it has a rank's variables, and it may load a
+ * GPU's driver to learn the node's layout. */
+bool ht_is_launcher_program(const char *name);
+
 #endif

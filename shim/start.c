@@ -7,6 +7,7 @@
 #include "shim/state/process.h"
 #include "shim/state/table.h"
 #include "shim/watch/end.h"
+#include "shim/watch/rank.h"
 #include "shim/watch/threads.h"
 
 #include <errno.h>
@@ -51,5 +52,6 @@ static __attribute__((constructor)) void load(int argc, char **argv)
     pthread_atfork(NULL, NULL, in_forked_child);
     /* Registered this early it runs last, after the program's own exit handlers and all destructors. */
     on_exit(before_exit, NULL);
+    ht_rank_begin();
     errno = saved;
 }

@@ -52,6 +52,8 @@ struct ht_api {
 
     /* How the file names begin of the libraries that the log lists; the last is NULL. */
     const char *const *libraries;
+    /* The same for those that make a process a rank, if a launcher names it as one. */
+    const char *const *rank_libraries;
     /* Returns a library's release, given its name up to the first dot, or NULL to go by its file name. */
     const char *(*library_version)(const char *name);
 

@@ -5,6 +5,8 @@
 #include "shim/elf/real.h"
 #include "shim/stack/interrupt.h"
 #include "shim/stack/python.h"
+#include "shim/state/process.h"
+#include "shim/watch/rank.h"
 
 #include <errno.h>
 #include <sys/syscall.h>
@@ -136,8 +138,18 @@ static int change(int signal, const struct sigaction *action, struct sigaction *
     return is_fronted(signal) ? exchange(signal, action, former) : ht_real_sigaction(signal, action, former);
 }
 
+/* A handler that only sets itself again does not count, since it runs where no thread can be started. */
+static bool is_new_handler(int signal, const struct sigaction *action)
+{
+    struct sigaction present;
+    return action && ht_is_handler(action) && change(signal, NULL, &present) == 0 &&
+           present.sa_handler != action->sa_handler;
+}
+
 HT_EXPORT int sigaction(int signal, const struct sigaction *action, struct sigaction *former)
 {
+    if (signal == SIGTERM && ht_identity.forked && is_new_handler(signal, action))
+        ht_rank_check_forked();
     /* Python gives up SIGINT just before it frees its modules, and with them any traceback. */
     if (signal == SIGINT && action && action->sa_handler == SIG_DFL)
         ht_python_log_exception();

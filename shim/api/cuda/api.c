@@ -15,6 +15,7 @@ const struct ht_api ht_cuda_api = {
     .describe_process = ht_cuda_describe_process,
     .error_name = ht_cuda_error_name,
     .libraries = (const char *const[]){"libcuda.", "libcudart", "libgdrapi", "libnccl", NULL},
+    .rank_libraries = (const char *const[]){"libcuda.", "libnccl", "libtorch", NULL},
     .symbols = (const char *const[]){"cu", NULL},
     .route = ht_cuda_route,
     .at_unload = ht_cuda_unbind,

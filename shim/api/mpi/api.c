@@ -17,6 +17,7 @@ const struct ht_api ht_mpi_api = {
     .describe_loop = ht_mpi_describe_loop,
     .describe_process = ht_mpi_describe_process,
     .libraries = (const char *const[]){"libmpi", "libfabric", "libpsm", NULL},
+    .rank_libraries = (const char *const[]){"libmpi.", "libmpi-", "libmpi_", "libmpich", NULL},
     .symbols = (const char *const[]){"MPI", "PMPI", NULL},
     .route = ht_mpi_route,
     .at_exit = ht_mpi_exit_check,

@@ -1,7 +1,7 @@
-/* dlsym and dlvsym. The real ones find their caller by the return address, so they must be jumped to. */
+/* The real functions find their caller by the return address, so they must be jumped to. */
 #include <cet.h>
 
-.macro lookup name, router, caller
+.macro stub name, router, caller
     .globl \name
     .type \name, @function
 \name:
@@ -32,7 +32,8 @@
 .endm
 
     .text
-    lookup dlsym, ht_route_dlsym, %rdx
-    lookup dlvsym, ht_route_dlvsym, %rcx
+    stub dlopen, ht_before_dlopen, %rdx
+    stub dlsym, ht_before_dlsym, %rdx
+    stub dlvsym, ht_before_dlvsym, %rcx
 
     .section .note.GNU-stack, "", @progbits

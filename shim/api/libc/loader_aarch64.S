@@ -1,6 +1,6 @@
-/* dlsym and dlvsym. The real ones find their caller by the link register, so they must be jumped to. */
+/* The real functions find their caller by the link register, so they must be jumped to. */
 
-.macro lookup name, router, caller
+.macro stub name, router, caller
     .globl \name
     .type \name, %function
     .p2align 2
@@ -33,7 +33,8 @@
 .endm
 
     .text
-    lookup dlsym, ht_route_dlsym, x2
-    lookup dlvsym, ht_route_dlvsym, x3
+    stub dlopen, ht_before_dlopen, x2
+    stub dlsym, ht_before_dlsym, x2
+    stub dlvsym, ht_before_dlvsym, x3
 
     .section .note.GNU-stack, "", %progbits

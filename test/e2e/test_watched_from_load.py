@@ -1,0 +1,48 @@
+"""A process that a launcher names as a rank is watched as soon as it has a library that only ranks load."""
+
+import shutil
+
+import pytest
+from harness import build, build_library, linked_to
+from puppets import as_rank
+
+RANK = as_rank(1, 2)
+KEEP = "-Wl,--no-as-needed"
+
+
+def library(name, *flags):
+    return build_library("puppet.c", name, *flags)
+
+
+def threads(process):
+    assert process.status == 0, process.stderr
+    return [int(line.split()[1]) for line in process.stdout.splitlines()]
+
+
+@pytest.mark.parametrize("name", ["libmpi.so.40", "libmpich.so.12", "libcuda.so.1", "libnccl.so.2", "libtorch_cpu.so"])
+def test_a_rank_that_is_linked_with_one_is_watched_before_main(job, name):
+    program = build("early.c", KEEP, *linked_to(library(name)))
+    assert threads(job.run(program, "count_threads")) == [1]
+    assert threads(job.run(program, "count_threads", env=RANK, disable="on")) == [1]
+    assert not job.logs.exists()
+    assert threads(job.run(program, "count_threads", env=RANK)) == [3]
+    assert [start["rank"] for start in job.records("start")] == [1]
+
+
+def test_a_rank_that_opens_one_or_a_module_that_needs_one_is_watched_from_then_on(job):
+    program, mpi = build("early.c"), library("libmpi.so.12")
+    assert threads(job.run(program, "opens", library("libmpiseq.so"), "cuStreamSynchronize", env=RANK)) == [1, 1]
+    assert not job.logs.exists()
+    assert threads(job.run(program, "opens", mpi, env=RANK)) == [1, 3]
+    module = library("module.so", KEEP, *linked_to(mpi))
+    assert threads(job.run(program, "opens", module, "getpid", env=RANK)) == [1, 3]
+
+
+def test_a_launcher_that_loads_the_driver_inside_another_is_no_rank(job):
+    shutil.copy(build("early.c", KEEP, *linked_to(library("libcuda.so.1"))), job.directory / "hydra_pmi_proxy")
+    assert threads(job.run("./hydra_pmi_proxy", "count_threads", env=RANK)) == [1]
+
+
+def test_a_forked_worker_is_watched_once_it_handles_sigterm_and_other_children_never(job):
+    assert threads(job.run(build("early.c", KEEP, *linked_to(library("libtorch.so"))), "forks", env=RANK)) == [1, 3]
+    assert [start.get("forked") for start in job.records("start")] == [None, True]
