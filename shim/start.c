@@ -3,7 +3,7 @@
 #include "shim/base/program.h"
 #include "shim/elf/loader.h"
 #include "shim/log/console.h"
-#include "shim/pin/gate.h"
+#include "shim/pin/semaphore.h"
 #include "shim/state/process.h"
 #include "shim/state/table.h"
 #include "shim/watch/end.h"
@@ -26,7 +26,7 @@ static void in_forked_child(void)
     ht_process_forget();
     ht_table_forget();
     ht_slots_forget();
-    ht_gates_forget();
+    ht_semaphores_forget();
     ht_threads_forget();
     HT_CALL_HOOKS(at_fork);
     errno = saved;

@@ -71,9 +71,9 @@ class Island:
         return self.start(*argv, **options).wait(limit)
 
     def semaphores(self):
-        """Returns the key, id and size of each segment that has not been removed."""
-        lines = self.run("cat", "/proc/sysvipc/shm", shim=False).stdout.splitlines()[1:]
-        return [(key, number, int(size)) for key, number, _, size, *_ in map(str.split, lines) if key != "0"]
+        """Returns the key, id and size of each System V semaphore set."""
+        lines = self.run("cat", "/proc/sysvipc/sem", shim=False).stdout.splitlines()[1:]
+        return [(key, number, int(size)) for key, number, _, size, *_ in map(str.split, lines)]
 
     def leftovers(self):
         return sorted(self.shm.iterdir()) + self.semaphores()

@@ -24,11 +24,11 @@ void ht_json_totals(struct ht_text *json, const struct ht_process *process)
         }
     ht_json_end_object(json);
     ht_json_object(json, "gates");
-    for (int gate = 0; gate < HT_GATE_COUNT; gate++) {
-        const struct ht_gate_totals *totals = &process->gates[gate];
+    for (int which = 0; which < HT_SEMAPHORES; which++) {
+        const struct ht_semaphore_totals *totals = &process->semaphores[which];
         if (!totals->taken && !totals->bypassed && !totals->waits)
             continue;
-        ht_json_object(json, ht_gate_name(gate));
+        ht_json_object(json, ht_semaphore_name(which));
         ht_json_int(json, "taken", (int64_t)totals->taken);
         ht_json_int(json, "waits", (int64_t)totals->waits);
         ht_json_fixed(json, "waited", (int64_t)totals->waited_us, 6);

@@ -148,7 +148,7 @@ static void write_range(struct ht_text *json, uintptr_t address, size_t length)
 }
 
 /* The buffers are static because the program's stack may be small. */
-static void log_in_turn(struct ht_scope scope, const struct ht_failure *failure, uint64_t count)
+static void write_failure(struct ht_scope scope, const struct ht_failure *failure, uint64_t count)
 {
     static char buffer[HT_RECORD_MAX];
     static struct ht_stack stack;
@@ -188,7 +188,7 @@ void ht_failure_log(struct ht_scope scope, const struct ht_failure *failure)
     int saved = errno;
     for (int waited = 0; waited < BUFFER_WAIT_MS; waited++) {
         if (HT_CAS(busy, 0, 1)) {
-            log_in_turn(scope, failure, count);
+            write_failure(scope, failure, count);
             HT_STORE(busy, 0);
             break;
         }

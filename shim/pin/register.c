@@ -3,8 +3,8 @@
 #include "shim/base/mappings.h"
 #include "shim/base/system.h"
 #include "shim/log/log.h"
-#include "shim/pin/gate.h"
 #include "shim/pin/ledger.h"
+#include "shim/pin/semaphore.h"
 #include "shim/state/process.h"
 #include "shim/state/table.h"
 
@@ -19,10 +19,8 @@ static unsigned fruitless; /* registrations retried in vain since one was last r
 
 /* The thread's open registration. Values only: the frames may be left by longjmp or cancellation. */
 static __thread struct {
-    bool holds; /* the semaphore, taken here */
-
+    bool holds;   /* the semaphore, acquired here */
     bool settled; /* by an inner wrapper */
-
 } current;
 
 static bool is_registration(unsigned id)
@@ -39,16 +37,16 @@ static bool registers_within(const struct ht_slot *slot, unsigned levels)
     return false;
 }
 
-static void take_turn(struct ht_scope scope)
+static void acquire(struct ht_scope scope)
 {
-    if (ht_gate_enter(scope, HT_GATE_REGISTER))
+    if (ht_semaphore_acquire(scope, HT_SEMAPHORE_REGISTER))
         current.holds = true;
 }
 
-static void end_turn(void)
+static void release(void)
 {
-    if (current.holds && ht_gate_is_held())
-        ht_gate_leave();
+    if (current.holds && ht_semaphore_is_held())
+        ht_semaphore_release();
     current.holds = false;
 }
 
@@ -73,7 +71,7 @@ void ht_register_abandon(struct ht_slot *slot, unsigned level)
 {
     if (HT_LOAD(slot->registering) > level)
         leave_driver(slot);
-    ht_gate_abandon(slot, level);
+    ht_semaphore_abandon(slot, level);
 }
 
 static bool has_other_in_driver(const struct ht_process *process)
@@ -148,7 +146,7 @@ static void prepare_retry(struct ht_registration *pin)
         timeout ? least(timeout / 2 / ht_settings.retries, LONGEST_DRAIN_MS) : LONGEST_DRAIN_MS;
     int64_t pause = (pin->failure.serialized ? INT64_C(1) : 20) << 3 * least(pin->failure.attempts - 1, 3);
 
-    take_turn(pin->scope);
+    acquire(pin->scope);
     int64_t until = ht_now_ms() + patience;
     ht_sleep_ms(least(least(pause, LONGEST_BACK_OFF_MS), patience));
     while (ht_node && find_rivals(UINT64_MAX).count && ht_now_ms() < until)
@@ -184,10 +182,10 @@ void ht_register_begin(struct ht_registration *pin, struct ht_scope scope)
         leave_driver(scope.slot);
     }
     current.settled = false;
-    /* An outer wrapper that is in the driver has had its turn, or has given up waiting for one. */
+    /* An outer wrapper that is in the driver holds the semaphore, or has given up waiting for it. */
     if (!scope.slot->registering && ht_settings.serialize & pin->driver->serialize)
-        take_turn(scope);
-    pin->failure.serialized = ht_gate_is_held();
+        acquire(scope);
+    pin->failure.serialized = ht_semaphore_is_held();
     enter_driver(pin);
 }
 
@@ -206,7 +204,7 @@ static bool settle(struct ht_registration *pin, int error, uintptr_t key)
         prepare_retry(pin);
         return true;
     }
-    end_turn();
+    release();
     if (failure->attempts > 1)
         HT_STORE(fruitless, error ? HT_LOAD(fruitless) + 1 : 0);
     if (!error)
@@ -239,6 +237,6 @@ void ht_register_step_aside(struct ht_scope scope)
 {
     if (scope.slot && registers_within(scope.slot, scope.level)) {
         leave_driver(scope.slot);
-        end_turn();
+        release();
     }
 }

@@ -12,9 +12,9 @@
 #define HT_MAX_COUNTS 128 /* kinds of call that one process counts */
 #define HT_MAX_ONCE 4096  /* a power of two */
 
-enum ht_gate { HT_GATE_REGISTER, HT_GATE_CONTEXT, HT_GATE_COUNT };
+enum ht_semaphore { HT_SEMAPHORE_REGISTER, HT_SEMAPHORE_CONTEXT, HT_SEMAPHORES };
 
-struct ht_gate_totals {
+struct ht_semaphore_totals {
     uint64_t taken, waits, waited_us, longest_us, bypassed;
 };
 
@@ -45,7 +45,7 @@ struct ht_process {
     uint32_t registering;               /* registrations in the driver now */
     uint64_t registered_at;             /* the node's `ticket` when the last one came back */
     struct ht_whereabouts where;
-    struct ht_gate_totals gates[HT_GATE_COUNT];
+    struct ht_semaphore_totals semaphores[HT_SEMAPHORES];
     uint32_t unlogged_stalls; /* that their ration kept out of the log */
     int64_t longest_unlogged_ms;
     struct ht_count {

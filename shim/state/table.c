@@ -323,9 +323,9 @@ void ht_process_set_rank(int rank, int size)
     ht_identity.launch.size = size;
 }
 
-const char *ht_gate_name(enum ht_gate gate)
+const char *ht_semaphore_name(enum ht_semaphore which)
 {
-    return gate == HT_GATE_REGISTER ? "register" : "context";
+    return which == HT_SEMAPHORE_REGISTER ? "register" : "context";
 }
 
 void ht_count_exactly(unsigned id, bool failed)

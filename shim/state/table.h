@@ -52,7 +52,7 @@ enum ht_life ht_life_of(const struct ht_process *process);
 void ht_process_set_rank(int rank, int size);
 
 /* Any context. Returns a semaphore's name in logs. */
-const char *ht_gate_name(enum ht_gate gate);
+const char *ht_semaphore_name(enum ht_semaphore which);
 
 /* Slow path. Counts a call for the report. */
 void ht_count_exactly(unsigned id, bool failed);

@@ -7,7 +7,7 @@
 #include "shim/log/log.h"
 #include "shim/log/queue.h"
 #include "shim/log/writer.h"
-#include "shim/pin/segment.h"
+#include "shim/pin/semaphore.h"
 #include "shim/state/process.h"
 #include "shim/state/table.h"
 
@@ -38,7 +38,7 @@ void ht_process_leave(void)
 {
     if (HT_SWAP(left_by, ht_identity.pid) == ht_identity.pid)
         return;
-    ht_segment_close();
+    ht_semaphores_close();
     if (ht_table_leave()) {
         ht_writer_want_state(true);
         ht_log_flush();

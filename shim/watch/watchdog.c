@@ -3,8 +3,7 @@
 #include "shim/base/system.h"
 #include "shim/log/console.h"
 #include "shim/log/log.h"
-#include "shim/pin/gate.h"
-#include "shim/pin/segment.h"
+#include "shim/pin/semaphore.h"
 #include "shim/stack/unwind.h"
 #include "shim/state/neighbours.h"
 #include "shim/state/process.h"
@@ -38,7 +37,7 @@ static struct watchdog {
 
 void ht_watchdog_prepare(void)
 {
-    int64_t timeout = ht_shortest_timeout(&ht_settings), tick = ht_gate_patience_ms() / 4;
+    int64_t timeout = ht_shortest_timeout(&ht_settings), tick = ht_semaphore_patience_ms() / 4;
 
     if (timeout && timeout / 20 < tick)
         tick = timeout / 20;
@@ -46,7 +45,6 @@ void ht_watchdog_prepare(void)
     tick = tick > LONGEST_TICK_MS ? LONGEST_TICK_MS : tick < SHORTEST_TICK_MS ? SHORTEST_TICK_MS : tick;
     dog = (struct watchdog){.tick = tick, .sampled_at = ht_now_ms(), .answered = ht_process->answered};
     ht_process->watchdog_tid = ht_gettid();
-    ht_segment_prepare();
     ht_sampler_prepare(tick);
     ht_stalls_prepare();
     ht_action_prepare();
@@ -139,7 +137,7 @@ void ht_watchdog_run(void)
         run_request();
         if (ht_now_ms() - dog.sampled_at >= dog.tick) {
             sample();
-            ht_gates_watch(dog.clock);
+            ht_semaphores_watch(dog.clock);
             ht_neighbours_watch(dog.clock);
             if (HT_LOAD(ht_process->status) == HT_STATUS_RUNNING)
                 ht_stalls_judge(dog.clock);

@@ -24,7 +24,7 @@ THREADS_OF_PARENT = "grep Threads /proc/$PPID/status"
 @pytest.mark.parametrize(
     "argv",
     [
-        ["bash", "-c", "grep Threads /proc/$$/status; ls /proc/$$/fd; ls /dev/shm; cat /proc/sysvipc/shm | wc -l"],
+        ["bash", "-c", "grep Threads /proc/$$/status; ls /proc/$$/fd; ls /dev/shm; cat /proc/sysvipc/sem | wc -l"],
         ["unshare", "--user", "echo", "entered"],
         ["mpirun.mpich", "-iface", "lo", "-np", "2", "sh", "-c", THREADS_OF_PARENT],
         OPEN_MPI.command(1, "sh", "-c", THREADS_OF_PARENT),

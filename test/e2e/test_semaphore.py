@@ -107,9 +107,9 @@ def test_a_thread_that_leaves_without_returning_gives_its_turn_back(job, node, t
 
 def test_it_is_made_again_when_removed_in_mid_job(job, node, turns):
     process = node.start(turns, "crowd", -1, 5000, "quiet")
-    ((_, first, _),) = wait_for(node.semaphores, "the segment")
-    node.run("ipcrm", "-m", first, shim=False)
-    wait_for(node.semaphores, "a new segment")
+    ((_, first, _),) = wait_for(node.semaphores, "the set")
+    node.run("ipcrm", "-s", first, shim=False)
+    wait_for(node.semaphores, "a new set")
     (job.directory / "end").touch()
     assert most_at_once(process.wait()) <= 2  # only the holder at that moment can be joined
     assert process.stderr == "" and node.leftovers() == []
@@ -119,15 +119,15 @@ def test_threads_that_wait_through_its_removals_still_take_turns_with_a_newcomer
     one_core = ("taskset", "-c", min(os.sched_getaffinity(0)))  # so that a woken thread runs before its waker
     process = node.start(*one_core, puppet("turns_upset.c"), "threads_then_newcomer")
     for _ in range(6):
-        ((_, found, _),) = wait_for(node.semaphores, "a segment")
-        node.run("ipcrm", "-m", found, shim=False)
-    wait_for(node.semaphores, "a segment")
+        ((_, found, _),) = wait_for(node.semaphores, "a set")
+        node.run("ipcrm", "-s", found, shim=False)
+    wait_for(node.semaphores, "a set")
     (job.directory / "go").touch()
     assert process.wait().stdout == "overlaps 0\n"
 
 
 def test_signals_do_not_keep_a_waiter_at_the_back_of_the_queue(node):
-    """It is called first after about a second, in which the others get some twenty turns."""
+    """Without that, it would never reach the front."""
     *waits, overlaps = node.run(puppet("turns_upset.c"), "interrupted", lock_wait="1s").stdout.splitlines()
     assert max(int(line.split()[-1]) for line in waits) < 45 and overlaps == "overlaps 0"
 

@@ -274,8 +274,8 @@ def test_a_semaphore_planted_by_another_user_is_passed_over(job, public):
     first = start_as(12345, node, public, "turns", "holds").wait_for_output("holding")
     ((key, found, size),) = node.semaphores()
     first.kill()
-    node.run("ipcrm", "-m", found, shim=False)
-    node.run("perl", "-e", f"defined shmget({key}, {size}, 01666) or die", shim=False)
+    node.run("ipcrm", "-s", found, shim=False)
+    node.run("perl", "-e", f"defined semget({key}, {size}, 01666) or die", shim=False)
     planted = node.semaphores()
     process = start_as(12345, node, public, "turns", "crowd", 5, 5000, "quiet").wait()
     assert "most 1 " in process.stdout and process.stderr == ""
@@ -283,14 +283,14 @@ def test_a_semaphore_planted_by_another_user_is_passed_over(job, public):
 
 
 @pytest.mark.parametrize("when", ["between jobs", "in mid-job"])
-@pytest.mark.parametrize("start, length", [(0, 0), (0, 4), (8, 8), (16, 8)], ids=["all", "state", "queue", "holder"])
-def test_a_corrupt_semaphore_heals(job, when, start, length):
+@pytest.mark.parametrize("values", ["88, 88, 88, 88, 88", "1, 0, 1, 88, 1", "1, 0, 0, 0, 32767"])
+def test_a_corrupt_semaphore_heals(job, when, values):
     node, turns = Island(job), puppet("turns.c")
     first = node.start(turns, "holds").wait_for_output("holding")
     if when == "between jobs":
         first.kill()
-    ((_, found, size),) = node.semaphores()
-    spoil = f"shmwrite({found}, 'X' x {size}, {start}, {length or size}) or die"
+    ((_, found, _),) = node.semaphores()
+    spoil = f"use IPC::SysV 'SETALL'; semctl({found}, 0, SETALL, pack('s*', {values})) or die"
     assert node.run("perl", "-e", spoil, shim=False).status == 0
     process = node.run(turns, "crowd", 5, 5000, "quiet", lock_wait="500ms")
     assert "most 1 " in process.stdout and process.stderr == ""

@@ -55,7 +55,7 @@ struct ht_cuda_call {
     void *real;
     struct ht_registration pin;
     struct ht_ledger_entry taken; /* `address` is 0 if the ledger had nothing */
-    bool holds_gate;
+    bool holds_semaphore;
 };
 
 /* These two go around the real call, keep errno, and close the scope. `after` returns true to ask for the

@@ -2,7 +2,7 @@
 #include "shim/api/cuda/cuda.h"
 #include "shim/base/program.h"
 #include "shim/elf/real.h"
-#include "shim/pin/gate.h"
+#include "shim/pin/semaphore.h"
 #include "shim/state/process.h"
 #include "shim/state/table.h"
 
@@ -137,7 +137,7 @@ void ht_cuda_before(struct ht_cuda_call *open)
     enum ht_cuda_role role = ht_cuda_role(open->call.id);
 
     open->taken.address = 0;
-    open->holds_gate = false;
+    open->holds_semaphore = false;
     if (role == HT_ROLE_REGISTER)
         begin_registration(open);
     if (!open->scope.slot)
@@ -158,7 +158,7 @@ void ht_cuda_before(struct ht_cuda_call *open)
     case HT_ROLE_CREATE:
         ht_register_step_aside(open->scope);
         if (ht_settings.serialize & HT_SERIALIZE_CONTEXT)
-            open->holds_gate = ht_gate_enter(open->scope, HT_GATE_CONTEXT);
+            open->holds_semaphore = ht_semaphore_acquire(open->scope, HT_SEMAPHORE_CONTEXT);
         break;
     case HT_ROLE_PLAIN: /* the runtime's lazy start-up loads modules too */
         ht_register_step_aside(open->scope);
@@ -242,8 +242,8 @@ static void end_timed(struct ht_cuda_call *open, enum ht_cuda_role role, unsigne
     const struct ht_call_info *info = ht_call_info(open->call.id);
     bool in_vain = info->manner == HT_MANNER_TEST && result == HT_CUDA_NOT_READY;
 
-    if (open->holds_gate)
-        ht_gate_leave();
+    if (open->holds_semaphore)
+        ht_semaphore_release();
     if (result && open->taken.address)
         ht_ledger_add(open->taken.address, &open->taken);
     if (result && !in_vain) {
