@@ -2,8 +2,8 @@
 #define Py_BUILD_CORE 1
 #include <Python.h>
 #include <frameobject.h>
-#include <stddef.h>
 #include <internal/pycore_pystate.h>
+#include <stddef.h>
 #if PY_MINOR_VERSION >= 9
 #include <internal/pycore_interp.h>
 #include <internal/pycore_runtime.h>
