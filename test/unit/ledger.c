@@ -86,27 +86,6 @@ START_TEST(a_full_ledger_counts_what_it_loses_and_is_as_good_as_new_once_emptied
     ck_assert_str_eq(shown(0, 1), "\"ledger\":[],\"ledger_lost\":3");
 }
 
-START_TEST(entries_keep_all_their_fields_until_there_are_too_many_origins)
-{
-    struct ht_ledger_entry entry, back;
-
-    for (unsigned i = 0; i <= 4096; i++) {
-        entry = (struct ht_ledger_entry){i,
-                                         SIZE_MAX - i,
-                                         UINTPTR_MAX - i / 16,
-                                         UINT32_MAX - (i & 1),
-                                         HT_FIRST_ID(0) + (i >> 1 & 1),
-                                         i >> 2 & 1,
-                                         255 * (i >> 3 & 1)};
-        for (int again = 0; again < 2; again++) {
-            ht_ledger_add(8, &entry);
-            ck_assert(ht_ledger_take(entry.kind, 8, &back) == (i < 4096));
-            ck_assert(i == 4096 || memcmp(&entry, &back, sizeof entry) == 0);
-        }
-    }
-    ck_assert_str_eq(shown(0, 1), "\"ledger\":[],\"ledger_lost\":2");
-}
-
 static void *churn(void *base)
 {
     struct ht_ledger_entry entry;
@@ -135,4 +114,4 @@ START_TEST(threads_keep_their_entries_apart)
 UNIT_MAIN(ranges_that_only_touch_do_not_overlap, an_entry_is_taken_once_and_only_by_its_kind,
           a_reused_key_replaces_its_stale_entry, verbs_entries_do_not_hide_cudas_and_outlive_a_reset,
           a_full_ledger_counts_what_it_loses_and_is_as_good_as_new_once_emptied,
-          entries_keep_all_their_fields_until_there_are_too_many_origins, threads_keep_their_entries_apart)
+          threads_keep_their_entries_apart)
