@@ -92,10 +92,10 @@ static void add_arrow(struct sketcher *sketcher, size_t from, const struct ht_ed
     const struct ht_operation *operation = edge->operation;
     char label[48] = "";
 
-    if (operation && operation->direction != HT_MEETS)
+    if (operation && ht_is_message(operation))
         HT_FORMAT(label,
                   operation->tag >= 0 && sketcher->of_vertex[from]->vertices == 1 ? "%s, tag %d" : "%s",
-                  operation->direction == HT_SENDS ? "send" : "receive", operation->tag);
+                  operation->kind == HT_OP_SEND ? "send" : "receive", operation->tag);
     if (!arrow->label)
         arrow->label = ht_intern_string(label);
     else if (strcmp(arrow->label, label) != 0)

@@ -1,6 +1,6 @@
 /* Ranks that do not take part any more: dead-rank, stopped-rank and missing-ranks. */
 #include "tools/hangtrap/waits/ends.h"
-#include "tools/hangtrap/waits/evidence.h"
+#include "tools/hangtrap/rules/evidence.h"
 #include "tools/hangtrap/waits/ranks.h"
 #include "tools/hangtrap/waits/search.h"
 

@@ -1,65 +1,60 @@
 /* deadlock: a cycle of waits that no rank outside it can end. */
-#include "tools/hangtrap/waits/evidence.h"
+#include "tools/hangtrap/rules/evidence.h"
 #include "tools/hangtrap/waits/search.h"
 
 #define SHOWN_STEPS 6
-#define MOST_JUDGED 50000 /* operations; each has a peer's recent calls parsed */
 
 /* What one strongly connected component amounts to. */
 struct knot {
     int ranks, first_rank;
-    bool loops;     /* a rank waits for itself by name */
-    bool unmatched; /* if all its sends and receives fit each other, the transport is at fault */
-    bool matched;
+    bool loops;    /* a rank waits for itself by name */
     bool leads_on; /* to other stuck ranks, which may be all that it waits for */
+    bool unproved; /* some send or receive in it may be complete, or on its way */
+    bool excused;  /* and its rank also waits for one that is matched, which may be the slow one */
 };
-
-static bool is_matched(const struct ht_edge *edge)
-{
-    return edge->operation && edge->operation->matched;
-}
 
 static bool is_stuck(const struct ht_graph *graph, int from, const struct ht_edge *edge)
 {
     const struct ht_vertex *waiter = &graph->vertices.items[from];
     const struct ht_vertex *target = &graph->vertices.items[edge->to];
-    return waiter->stuck && target->stuck && waiter->kind != HT_RANK_FINALIZING &&
+    return ht_edge_blocks(edge) && waiter->stuck && target->stuck && waiter->kind != HT_RANK_FINALIZING &&
            target->kind != HT_RANK_FINALIZING;
 }
 
 static bool is_sure(const struct ht_graph *graph, int from, const struct ht_edge *edge)
 {
-    return is_stuck(graph, from, edge) && edge->needed && !is_matched(edge);
-}
-
-static bool is_pending(const struct ht_graph *graph, int from, const struct ht_edge *edge)
-{
-    return is_stuck(graph, from, edge) && !(edge->operation && edge->operation->set_aside);
+    return is_stuck(graph, from, edge) && edge->needed;
 }
 
 static void weigh_edges(struct knot *knot, const struct ht_graph *graph, const int *component, int v,
                         ht_edge_filter *filter)
 {
     const struct ht_vertex *vertex = &graph->vertices.items[v];
+    bool unproved = false;
+    bool proved = false;
+    bool matched = false;
 
-    for (const struct ht_edge *edge = vertex->edges.items;
-         edge && edge < vertex->edges.items + vertex->edges.count; edge++) {
+    for (size_t i = 0; i < vertex->edges.count; i++) {
+        const struct ht_edge *edge = &vertex->edges.items[i];
+        matched |= !ht_edge_blocks(edge);
         if (!filter(graph, v, edge))
             continue;
         if (component[edge->to] != component[v]) {
             knot->leads_on = true;
         } else if (edge->operation) {
             knot->loops |= edge->to == v;
-            knot->matched |= is_matched(edge);
-            knot->unmatched |= !is_matched(edge);
+            proved |= ht_must_block(edge->operation);
+            unproved |= ht_is_message(edge->operation) && !ht_must_block(edge->operation);
         }
     }
+    knot->unproved |= unproved && !proved;
+    knot->excused |= unproved && matched;
 }
 
 struct cycles {
     struct ht_ranks ranks;
     size_t count;
-    bool matched;
+    bool unproved, excused; /* in any of the knots */
     const int *component;
     ht_edge_filter *filter;
 };
@@ -78,63 +73,14 @@ static struct cycles find_cycles(const struct ht_graph *graph, ht_edge_filter *f
     }
     for (int rank = 0; rank < graph->job->size; rank++) {
         const struct knot *knot = &knots[component[rank]];
-        if ((knot->ranks > 1 || knot->loops) && knot->unmatched && (filter == is_sure || !knot->leads_on)) {
+        if ((knot->ranks > 1 || knot->loops) && (filter == is_sure || !knot->leads_on)) {
             ht_ranks_add(&cycles.ranks, rank);
             cycles.count += knot->first_rank == rank;
-            cycles.matched |= knot->matched;
+            cycles.unproved |= knot->unproved;
+            cycles.excused |= knot->excused;
         }
     }
     return cycles;
-}
-
-/* Says whether a receive has evidently not been sent to: its peer's recent calls reach back over a
- * collective, and none fits. Persistent sends do not show there. */
-static bool is_unanswered(const struct ht_graph *graph, int rank, const struct ht_operation *receive)
-{
-    if (receive->direction != HT_RECEIVES || receive->peer < 0 || receive->matched)
-        return false;
-
-    const struct ht_value *recent = ht_get(graph->vertices.items[receive->peer].thread, "recent");
-    bool reaches_back = false;
-    for (size_t i = 0; i < ht_length(recent); i++) {
-        const char *name = ht_string(ht_at(recent, i), "name");
-        if (ht_starts_with(name, "MPI_Start"))
-            return false;
-        reaches_back |=
-            ht_get(ht_get(ht_at(recent, i), "args"), "number") || ht_starts_with(name, "MPI_Init");
-    }
-
-    struct ht_operations sends = ht_sends_between(graph, receive->peer, rank);
-    for (size_t i = 0; i < sends.count; i++)
-        if (ht_would_match(receive, receive->peer, &sends.items[i]))
-            return false;
-    return reaches_back;
-}
-
-/* A knot of alternatives takes in the peers of requests that are long complete. So where a rank has receives
- * that are evidently open, its other requests are set aside; if a cycle is left, that is the one to name. */
-static struct cycles narrow(const struct ht_graph *graph, struct cycles knots)
-{
-    size_t judged = 0;
-
-    if (knots.count == 0)
-        return knots;
-    for (size_t r = 0; r < knots.ranks.count && judged < MOST_JUDGED; r++) {
-        const struct ht_operations *own = &graph->vertices.items[knots.ranks.items[r]].operations;
-        bool any = false;
-        for (size_t i = 0; own->count > 1 && i < own->count; i++, judged++) {
-            own->items[i].set_aside = !is_unanswered(graph, knots.ranks.items[r], &own->items[i]);
-            any |= !own->items[i].set_aside;
-        }
-        for (size_t i = 0; !any && i < own->count; i++)
-            own->items[i].set_aside = false;
-    }
-
-    struct cycles narrowed = find_cycles(graph, is_pending);
-    for (size_t r = 0; r < narrowed.ranks.count; r++)
-        if (!ht_ranks_has(&knots.ranks, narrowed.ranks.items[r]))
-            return knots;
-    return narrowed.count ? narrowed : knots;
 }
 
 static bool awaits_threads(const struct ht_thread *thread, const struct ht_trace *trace)
@@ -196,8 +142,8 @@ static const struct ht_edge *telling_edge(const struct ht_graph *graph, const st
         *rank = cycles->ranks.items[r];
         for (size_t i = 0; i < graph->vertices.items[*rank].edges.count; i++) {
             const struct ht_edge *edge = &graph->vertices.items[*rank].edges.items[i];
-            if (edge->operation && edge->operation->direction == HT_RECEIVES &&
-                edge->operation->peer != HT_ANY && !is_matched(edge) && cycles->filter(graph, *rank, edge) &&
+            if (edge->operation && edge->operation->kind == HT_OP_RECEIVE &&
+                edge->operation->peer != HT_ANY && cycles->filter(graph, *rank, edge) &&
                 cycles->component[edge->to] == cycles->component[*rank])
                 return edge;
         }
@@ -225,40 +171,32 @@ static struct steps steps_of(const struct ht_graph *graph, const struct cycles *
     return steps;
 }
 
-static size_t count_steps(const struct steps *steps, enum ht_direction direction)
-{
-    size_t count = 0;
-    for (size_t i = 0; i < steps->count; i++)
-        count += steps->items[i].operation->direction == direction;
-    return count;
-}
-
 static void add_steps(const struct ht_job *job, struct ht_finding *finding, const struct steps *steps)
 {
     for (size_t i = 0; i < steps->count && i < SHOWN_STEPS; i++) {
         const struct step *step = &steps->items[i];
-        bool meets = step->operation->direction == HT_MEETS;
+        bool collective = step->operation->kind == HT_OP_COLLECTIVE;
         ht_evidence(finding, "Rank %d is in %s at %s%s.", step->rank, ht_operation_text(job, step->operation),
                     ht_line_of(job, step->operation->thread),
-                    meets ? ht_sprintf(", which rank %d has not reached", step->next) : "");
+                    collective ? ht_sprintf(", which rank %d has not reached", step->next) : "");
     }
     if (steps->count > SHOWN_STEPS)
         ht_evidence(finding, "So it goes on through %s, back to rank %d.",
                     ht_plural(steps->count - SHOWN_STEPS, "more rank"), steps->items[0].rank);
 }
 
-/* Looks at what each awaited rank last sent to its waiter. Returns true if such a message fits and had to
- * cross the network, since a lost message would look just like this. */
+/* Looks at what each awaited rank last sent to its waiter. Returns true if such a message fits, and nothing
+ * shows that it has been received. */
 static bool add_last_sends(const struct ht_graph *graph, struct ht_finding *finding,
                            const struct steps *steps)
 {
     bool told = false;
-    bool may_be_lost = false;
+    bool may_be_in_flight = false;
 
     for (const struct step *step = steps->items; step && step < steps->items + steps->count; step++) {
-        if (step->operation->direction != HT_RECEIVES)
+        if (step->operation->kind != HT_OP_RECEIVE)
             continue;
-        struct ht_operations sends = ht_sends_between(graph, step->next, step->rank);
+        struct ht_operations sends = ht_sends_between(graph, step->operation->api, step->next, step->rank);
         if (sends.count == 0)
             continue;
 
@@ -267,21 +205,48 @@ static bool add_last_sends(const struct ht_graph *graph, struct ht_finding *find
             ht_evidence(finding, "Rank %d's last send to rank %d has %s: %s.", step->next, step->rank, misfit,
                         ht_operation_text(graph->job, sends.items));
         told |= misfit != NULL;
-        may_be_lost |= !misfit && graph->job->ranks[step->rank]->host != graph->job->ranks[step->next]->host;
+        may_be_in_flight |= !misfit && step->operation->match != HT_UNMATCHED;
     }
-    return may_be_lost;
+    return may_be_in_flight;
 }
 
 static const char *advice_for(const struct steps *steps)
 {
-    if (count_steps(steps, HT_SENDS) == steps->count)
-        return "use MPI_Sendrecv, or post MPI_Irecv before sending: a send may block until its receive is "
-               "posted.";
-    if (count_steps(steps, HT_RECEIVES) == steps->count)
-        return "check the tags and peers; if they are right, let one rank send first, or use MPI_Sendrecv.";
-    if (count_steps(steps, HT_MEETS) == steps->count)
-        return "call the collectives of these communicators in the same order on every rank.";
-    return "check the tags and peers, and that all ranks make these calls in the same order.";
+    const struct ht_operation *first = steps->count ? steps->items[0].operation : NULL;
+    const char *advice = first ? first->api->cycle_advice[first->kind] : NULL;
+
+    for (size_t i = 1; advice && i < steps->count; i++)
+        if (steps->items[i].operation->kind != first->kind || steps->items[i].operation->api != first->api)
+            advice = NULL;
+    return advice ? advice
+                  : "check the tags and peers, and that all ranks make these calls in the same order.";
+}
+
+static bool is_unsettled(const struct ht_graph *graph, int from, const struct ht_edge *edge)
+{
+    return graph->vertices.items[from].kind != HT_RANK_FINALIZING &&
+           (ht_edge_blocks(edge) || edge->operation->match == HT_MAYBE_MATCHED);
+}
+
+/* A cycle that only the lack of counts keeps from being a finding is still worth knowing of. */
+static void remark_on_doubt(struct ht_case *c, const struct ht_graph *graph)
+{
+    struct cycles cycles = find_cycles(graph, is_unsettled);
+
+    for (size_t r = 0; r < cycles.ranks.count; r++) {
+        const struct ht_vertex *vertex = &graph->vertices.items[cycles.ranks.items[r]];
+        for (size_t i = 0; i < vertex->edges.count; i++) {
+            const struct ht_operation *operation = vertex->edges.items[i].operation;
+            if (!operation || !ht_is_message(operation) || operation->match != HT_MAYBE_MATCHED)
+                continue;
+            ht_remark(c,
+                      "The waits of %s form a cycle, which is a deadlock unless a message is on its way. The "
+                      "counts do not tell that for rank %d's %s.",
+                      ht_ranks_text(&cycles.ranks), cycles.ranks.items[r],
+                      ht_operation_text(c->job, operation));
+            return;
+        }
+    }
 }
 
 void ht_rule_deadlock(struct ht_case *c)
@@ -292,9 +257,11 @@ void ht_rule_deadlock(struct ht_case *c)
     const struct ht_graph *graph = ht_graph_of(c);
     struct cycles cycles = find_cycles(graph, is_sure);
     if (cycles.count == 0 && !ht_found(c, "early-finalize"))
-        cycles = narrow(graph, find_cycles(graph, is_stuck));
-    if (cycles.count == 0)
+        cycles = find_cycles(graph, is_stuck);
+    if (cycles.count == 0) {
+        remark_on_doubt(c, graph);
         return;
+    }
 
     bool steady = true;
     for (size_t i = 0; i < cycles.ranks.count; i++)
@@ -303,7 +270,7 @@ void ht_rule_deadlock(struct ht_case *c)
     struct steps steps = steps_of(graph, &cycles);
     bool sure = cycles.filter == is_sure;
     struct ht_finding *finding = ht_find(
-        c, cycles.matched ? HT_POSSIBLE : HT_LIKELY, "%s %s%s", ht_ranks_on_hosts(c->job, &cycles.ranks),
+        c, cycles.excused ? HT_POSSIBLE : HT_LIKELY, "%s %s%s", ht_ranks_on_hosts(c->job, &cycles.ranks),
         ht_agree(&cycles.ranks, "waits for itself", "wait for each other"),
         cycles.count > 1 ? ht_sprintf(", in %zu separate cycles", cycles.count) : "");
     finding->ranks = cycles.ranks;
@@ -311,13 +278,15 @@ void ht_rule_deadlock(struct ht_case *c)
     steady = !add_free_thread(graph, finding) && steady;
     if (add_last_sends(graph, finding, &steps))
         ht_evidence(finding,
-                    "A fitting message was sent between hosts just before; losing it would look the same.");
-    else if (sure && steady)
+                    "A fitting message was sent just before; delaying or losing it would look the same.");
+    /* Proof: each rank needs the next, whose counts show that it has not started the other half; a second
+     * look found the same calls; and no other thread of theirs could start it. */
+    if (sure && !cycles.unproved && steady)
         finding->confidence = HT_CERTAIN;
     if (!sure)
         ht_evidence(finding, "Some of these waits have other candidates, but none of those can act either.");
-    if (cycles.matched)
-        ht_evidence(finding, "Some of the sends and receives fit each other: they may be complete%s.",
+    if (cycles.excused)
+        ht_evidence(finding, "Some of the sends and receives fit each other, and may be what is slow%s.",
                     c->job->hosts.count > 1 ? ", or the network may be at fault" : "");
     ht_evidence_waiters(c, finding);
     ht_advise(finding, "%s", advice_for(&steps));

@@ -1,7 +1,8 @@
 /* early-finalize: ranks that left MPI while others still needed them. */
-#include "tools/hangtrap/waits/evidence.h"
+#include "tools/hangtrap/rules/evidence.h"
 #include "tools/hangtrap/waits/ranks.h"
 #include "tools/hangtrap/waits/search.h"
+#include "tools/hangtrap/waits/translators.h"
 
 #define SHOWN_SENDS 3
 
@@ -29,7 +30,8 @@ static void follow(struct search *search, int waiter, const struct ht_edge *firs
         const struct ht_edge *edge = pending.items[--pending.count];
         const struct ht_vertex *to = &search->graph->vertices.items[edge->to];
 
-        if (search->visited[edge->to] || !to->stuck || (search->needed_only && !edge->needed))
+        if (search->visited[edge->to] || !to->stuck || !ht_edge_blocks(edge) ||
+            (search->needed_only && !edge->needed))
             continue;
         search->visited[edge->to] = true;
         if (to->kind == HT_RANK_FINALIZING) {
@@ -60,7 +62,7 @@ static struct search find_early(const struct ht_graph *graph, bool needed_only)
 
 static bool is_needed(const struct ht_graph *graph, int from, const struct ht_edge *edge)
 {
-    return edge->needed && graph->vertices.items[from].kind != HT_RANK_FINALIZING;
+    return edge->needed && ht_edge_blocks(edge) && graph->vertices.items[from].kind != HT_RANK_FINALIZING;
 }
 
 static bool has_sure_cycle(const struct ht_graph *graph)
@@ -76,7 +78,8 @@ static bool has_sure_cycle(const struct ht_graph *graph)
 /* A send with the wrong tag or to the wrong rank looks the same as none. */
 static void add_last_sends(const struct ht_graph *graph, struct ht_finding *finding, struct example example)
 {
-    struct ht_operations sends = ht_sends_between(graph, example.early, example.waiter);
+    struct ht_operations sends =
+        ht_sends_between(graph, example.operation->api, example.early, example.waiter);
 
     if (sends.count == 0) {
         ht_evidence(finding, "None of rank %d's last few calls is a send to rank %d.", example.early,
@@ -117,7 +120,7 @@ static bool runs_own_code(const struct ht_trace *trace)
 static const struct ht_value *fatal_call(const struct ht_job *job, const struct ht_proc *process)
 {
     const struct ht_value *call = ht_call_of(exit_place(process));
-    bool inside = ht_is(call, "class", "mpi") && !ht_flag(exit_place(process), "polling");
+    bool inside = ht_translator_of(call) && !ht_flag(exit_place(process), "polling");
     return inside && !runs_own_code(ht_trace_of(job, exit_place(process))) ? call : NULL;
 }
 
@@ -165,6 +168,29 @@ static void add_exit(struct ht_case *c, struct ht_finding *finding, const struct
               process->rank);
 }
 
+static enum ht_confidence confidence_in(const struct search *search)
+{
+    const struct ht_graph *graph = search->graph;
+    struct example example = search->example;
+    const struct ht_operation *operation = example.operation;
+    const struct ht_value *finalizer = graph->vertices.items[example.early].thread;
+
+    /* The calls that a callback makes inside MPI_Finalize go uncounted. */
+    if (ht_call_of(finalizer) && runs_own_code(ht_trace_of(graph->job, finalizer)))
+        return HT_POSSIBLE;
+    if (operation && operation->kind == HT_OP_RECEIVE && operation->match != HT_UNMATCHED &&
+        ht_last_event(graph->episode->ranks[example.early].process, "mpi_finalize")) {
+        struct ht_operations sends = ht_sends_between(graph, operation->api, example.early, example.waiter);
+        if (sends.count && !ht_misfit(operation, sends.items))
+            return HT_POSSIBLE; /* that message may be on its way */
+    }
+    /* Proof: the waiter needs this rank, which will start nothing more, and whose counts show that it has not
+     * started the collective or the other half of the message; a second look found the same call. */
+    bool proved = search->needed_only && graph->vertices.items[example.waiter].steady &&
+                  (!operation || !ht_is_message(operation) || ht_must_block(operation));
+    return proved ? HT_CERTAIN : HT_LIKELY;
+}
+
 static void report_waited_for(struct ht_case *c, const struct search *search)
 {
     const struct ht_graph *graph = search->graph;
@@ -176,8 +202,8 @@ static void report_waited_for(struct ht_case *c, const struct search *search)
     bool exited = !ht_last_event(process, "mpi_finalize");
 
     struct ht_finding *finding =
-        ht_find(c, search->needed_only && waiter->steady ? HT_CERTAIN : HT_LIKELY,
-                "%s %s while rank %d still waits for %s", ht_ranks_on_hosts(c->job, &search->early),
+        ht_find(c, confidence_in(search), "%s %s while rank %d still waits for %s",
+                ht_ranks_on_hosts(c->job, &search->early),
                 exited ? how_they_exited(c->job, &search->early) : "called MPI_Finalize", example.waiter,
                 ht_agree(&search->early, "it", search->needed_only ? "them" : "one of them"));
     finding->ranks = search->early;
@@ -185,20 +211,20 @@ static void report_waited_for(struct ht_case *c, const struct search *search)
                 example.operation ? ht_operation_text(c->job, example.operation)
                                   : ht_string(ht_call_of(thread), "name"),
                 ht_line_of(c->job, thread));
-    if (ht_is(ht_call_of(finalizer), "name", "MPI_Finalize"))
-        ht_evidence(finding, "Rank %d is in MPI_Finalize at %s.", example.early,
-                    ht_line_of(c->job, finalizer));
-    if (example.operation && example.operation->direction == HT_RECEIVES)
+    if (ht_stage_of(ht_call_of(finalizer)) == HT_FINALIZES)
+        ht_evidence(finding, "Rank %d is in %s at %s.", example.early,
+                    ht_string(ht_call_of(finalizer), "name"), ht_line_of(c->job, finalizer));
+    if (example.operation && example.operation->kind == HT_OP_RECEIVE)
         add_last_sends(graph, finding, example);
     if (exited) {
         add_exit(c, finding, process);
-    } else if (example.operation && example.operation->direction != HT_MEETS) {
+    } else if (example.operation && ht_is_message(example.operation)) {
         ht_advise(
             finding,
             "find why %s made no matching %s: a skipped branch, a shorter loop, or a wrong tag or peer.",
             search->needed_only || search->early.count == 1 ? ht_sprintf("rank %d", example.early)
                                                             : "one of them",
-            example.operation->direction == HT_SENDS ? "receive" : "send");
+            example.operation->kind == HT_OP_SEND ? "receive" : "send");
     } else {
         ht_advise(finding, "find why rank %d skipped that collective: every member must call it.",
                   example.early);

@@ -1,34 +1,36 @@
-/* collective-mismatch: ranks that made different calls as the same collective of one communicator. */
-#include "tools/hangtrap/waits/evidence.h"
+/* collective-mismatch: ranks that made different calls as the same collective of one group. */
+#include "tools/hangtrap/rules/evidence.h"
 #include "tools/hangtrap/waits/ranks.h"
+#include "tools/hangtrap/waits/translators.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#define SHOWN_COMMS 3
+#define SHOWN_GROUPS 3
 #define SHOWN_CAMPS 4
 
 /* The ranks that made one call, with one root. */
 struct camp {
-    const char *name; /* interned, and without "MPI_" */
+    const char *name; /* interned, and without the API's prefix */
     int root;
     struct ht_ranks ranks;
 };
 
-/* The ranks that logged one history for a communicator. Most share theirs, so each is parsed once. */
+/* The ranks that logged one history for a group. Most share theirs, so each is parsed once. */
 struct history {
-    uint64_t comm;
+    uint64_t group;
     const char *text;
     struct ht_ranks ranks;
 };
 
 struct collective {
-    uint64_t comm;
+    uint64_t group;
     uint32_t number;
     HT_LIST(struct camp *) camps;
 };
 
 struct census {
+    const struct ht_translator *api;
     HT_LIST(struct history *) histories;
     HT_LIST(struct collective *) collectives;
     struct ht_map histories_by_text, collectives_by_number, camps;
@@ -38,15 +40,16 @@ static void gather_histories(struct census *census, const struct ht_case *c)
 {
     for (int rank = 0; rank < c->job->size; rank++) {
         const struct ht_snapshot *snapshot = c->episode->ranks[rank].snapshot;
-        const struct ht_value *all = snapshot ? ht_get(snapshot->event->record, "collectives") : NULL;
+        const struct ht_value *all =
+            snapshot ? ht_get(snapshot->event->record, census->api->collectives_key) : NULL;
 
         for (size_t i = 0; i < ht_length(all); i++) {
-            uint64_t comm = strtoull(ht_key_at(all, i), NULL, 16);
+            uint64_t group = strtoull(ht_key_at(all, i), NULL, 16);
             const char *text = ht_string(ht_at(all, i), NULL);
-            void **place = ht_map_at(&census->histories_by_text, comm, (uintptr_t)text);
+            void **place = ht_map_at(&census->histories_by_text, group, (uintptr_t)text);
             if (!*place) {
                 struct history *history = *place = HT_NEW(struct history, 1);
-                *history = (struct history){comm, text, {0}};
+                *history = (struct history){group, text, {0}};
                 HT_PUSH(census->histories, history);
             }
             ht_ranks_add(&((struct history *)*place)->ranks, rank);
@@ -54,13 +57,13 @@ static void gather_histories(struct census *census, const struct ht_case *c)
     }
 }
 
-static struct camp *camp_for(struct census *census, uint64_t comm, uint32_t number, const char *word,
+static struct camp *camp_for(struct census *census, uint64_t group, uint32_t number, const char *word,
                              size_t length)
 {
-    void **place = ht_map_at(&census->collectives_by_number, comm, number);
+    void **place = ht_map_at(&census->collectives_by_number, group, number);
     if (!*place) {
         struct collective *fresh = *place = HT_NEW(struct collective, 1);
-        *fresh = (struct collective){.comm = comm, .number = number};
+        *fresh = (struct collective){.group = group, .number = number};
         HT_PUSH(census->collectives, fresh);
     }
 
@@ -83,7 +86,7 @@ static void count_history(struct census *census, const struct history *history)
 
     for (; *at == ' '; number--) {
         size_t length = strcspn(++at, " ");
-        struct camp *camp = camp_for(census, history->comm, number, at, length);
+        struct camp *camp = camp_for(census, history->group, number, at, length);
         for (size_t i = 0; i < history->ranks.count; i++)
             HT_PUSH(camp->ranks, history->ranks.items[i]);
         at += length;
@@ -115,9 +118,10 @@ static int largest_first(const void *a, const void *b)
     return order ? order : HT_COMPARE(first->ranks.items[0], second->ranks.items[0]);
 }
 
-static const char *camp_text(const struct camp *camp)
+static const char *camp_text(const struct ht_translator *api, const struct camp *camp)
 {
-    return ht_sprintf(camp->root == HT_NOBODY ? "MPI_%s" : "MPI_%s with root %d", camp->name, camp->root);
+    return ht_sprintf(camp->root == HT_NOBODY ? "%s%s" : "%s%s with root %d", api->prefix, camp->name,
+                      camp->root);
 }
 
 /* Returns " at solver.c:204" if a snapshot still holds that collective's call, else "". */
@@ -129,7 +133,7 @@ static const char *place_text(struct ht_case *c, const struct collective *collec
     for (size_t i = 0; i <= ht_length(recent); i++) {
         const struct ht_value *call = i ? ht_at(recent, i - 1) : ht_call_of(thread);
         const struct ht_value *arguments = ht_get(call, "args");
-        if (ht_hex(arguments, "comm") != collective->comm ||
+        if (ht_hex(arguments, "comm") != collective->group ||
             ht_int(arguments, "number", -1) != collective->number)
             continue;
 
@@ -139,7 +143,7 @@ static const char *place_text(struct ht_case *c, const struct collective *collec
     return "";
 }
 
-static void report(struct ht_case *c, struct collective *collective)
+static void report(struct ht_case *c, const struct ht_translator *api, struct collective *collective)
 {
     for (size_t i = 0; i < collective->camps.count; i++)
         ht_ranks_settle(&collective->camps.items[i]->ranks);
@@ -147,9 +151,9 @@ static void report(struct ht_case *c, struct collective *collective)
 
     struct camp **camps = collective->camps.items;
     bool tie = camps[0]->ranks.count == camps[1]->ranks.count;
-    size_t size = ht_members_of(c->job, collective->comm).count;
+    size_t size = ht_members_of(c->job, collective->group).count;
     const char *which =
-        ht_sprintf("collective #%u%s", collective->number, ht_on_comm(c->job, collective->comm));
+        ht_sprintf("collective #%u%s", collective->number, api->on_group(c->job, collective->group));
     struct ht_ranks odd = {0};
 
     for (size_t i = tie ? 0 : 1; i < collective->camps.count; i++)
@@ -157,18 +161,19 @@ static void report(struct ht_case *c, struct collective *collective)
             HT_PUSH(odd, camps[i]->ranks.items[k]);
     ht_ranks_settle(&odd);
 
-    /* That they differ is a fact. Who is wrong is a vote, which ranks not heard from might turn. */
+    /* Proof: the ranks' own records differ for one number. Who is wrong is a vote, which only a majority of
+     * all the members settles. */
     bool sure = !tie && 2 * camps[0]->ranks.count > (size ? size : (size_t)c->job->size);
     const char *who = ht_ranks_on_hosts(c->job, &odd);
     struct ht_finding *finding =
         tie ? ht_find(c, HT_LIKELY, "%s disagree on %s, with no majority", who, which)
             : ht_find(c, sure ? HT_CERTAIN : HT_LIKELY, "%s called %s where the others called %s", who,
-                      collective->camps.count == 2 ? camp_text(camps[1]) : "something else",
-                      camp_text(camps[0]));
+                      collective->camps.count == 2 ? camp_text(api, camps[1]) : "something else",
+                      camp_text(api, camps[0]));
     finding->ranks = odd;
     ht_evidence(finding, "As %s:", which);
     for (size_t i = 0; i < collective->camps.count && i < SHOWN_CAMPS; i++)
-        ht_evidence(finding, "    %s called %s%s", ht_ranks_text(&camps[i]->ranks), camp_text(camps[i]),
+        ht_evidence(finding, "    %s called %s%s", ht_ranks_text(&camps[i]->ranks), camp_text(api, camps[i]),
                     place_text(c, collective, camps[i]->ranks.items[0]));
     if (collective->camps.count > SHOWN_CAMPS)
         ht_evidence(finding, "    and there are %zu more variants", collective->camps.count - SHOWN_CAMPS);
@@ -178,34 +183,40 @@ static void report(struct ht_case *c, struct collective *collective)
                   : "look for a collective that only some ranks call, or that they call in another order.");
 }
 
-static int by_comm_and_number(const void *a, const void *b)
+static int by_group_and_number(const void *a, const void *b)
 {
     const struct collective *first = *(struct collective *const *)a;
     const struct collective *second = *(struct collective *const *)b;
-    return first->comm != second->comm ? HT_COMPARE(first->comm, second->comm)
-                                       : HT_COMPARE((int32_t)(first->number - second->number), 0);
+    return first->group != second->group ? HT_COMPARE(first->group, second->group)
+                                         : HT_COMPARE((int32_t)(first->number - second->number), 0);
 }
 
-void ht_rule_collective_mismatch(struct ht_case *c)
+static void compare_histories(struct ht_case *c, const struct ht_translator *api)
 {
-    struct census census = {0};
-    uint64_t reported_comm = 0;
+    struct census census = {.api = api};
+    uint64_t reported_group = 0;
     int reported = 0;
 
     gather_histories(&census, c);
     for (size_t i = 0; i < census.histories.count; i++)
         count_history(&census, census.histories.items[i]);
-    HT_SORT(census.collectives, by_comm_and_number);
+    HT_SORT(census.collectives, by_group_and_number);
 
-    /* After the first difference on a communicator, the rest follow from it. */
-    for (size_t i = 0; i < census.collectives.count && reported < SHOWN_COMMS; i++) {
+    /* After the first difference on a group, the rest follow from it. */
+    for (size_t i = 0; i < census.collectives.count && reported < SHOWN_GROUPS; i++) {
         struct collective *collective = census.collectives.items[i];
         if (collective->camps.count > 1)
             drop_rootless(collective);
-        if (collective->camps.count > 1 && collective->comm != reported_comm) {
-            report(c, collective);
-            reported_comm = collective->comm;
+        if (collective->camps.count > 1 && collective->group != reported_group) {
+            report(c, api, collective);
+            reported_group = collective->group;
             reported++;
         }
     }
+}
+
+void ht_rule_collective_mismatch(struct ht_case *c)
+{
+    for (const struct ht_translator *const *api = ht_translators; *api; api++)
+        compare_histories(c, *api);
 }

@@ -1,6 +1,7 @@
 #include "tools/hangtrap/rules/rule.h"
 
 #include "tools/hangtrap/base/escape.h"
+#include "tools/hangtrap/waits/graph.h"
 
 #include <stdarg.h>
 #include <string.h>
@@ -17,6 +18,13 @@
         va_end(arguments);                                 \
         text;                                              \
     })
+
+const struct ht_graph *ht_graph_of(struct ht_case *c)
+{
+    if (!c->graph)
+        c->graph = ht_build_graph(c->job, c->episode);
+    return c->graph;
+}
 
 struct ht_finding *ht_find(struct ht_case *c, enum ht_confidence confidence, const char *summary, ...)
 {

@@ -51,8 +51,11 @@ struct ht_case {
     const struct ht_rule *rule;  /* the one that runs */
     struct ht_findings findings; /* of the rules before it */
     struct ht_strings notes;
-    struct ht_graph *graph; /* the wait-for graph, kept here by whoever builds it first */
+    struct ht_graph *graph; /* see ht_graph_of */
 };
+
+/* Returns the wait-for graph, which is built once for a case. */
+const struct ht_graph *ht_graph_of(struct ht_case *c);
 
 /* Adds a finding with the running rule's id. A rule may add several. */
 struct ht_finding *ht_find(struct ht_case *c, enum ht_confidence confidence, const char *summary, ...)

@@ -1,5 +1,6 @@
 /* A stall that no other rule explains. */
 #include "tools/hangtrap/rules/rule.h"
+#include "tools/hangtrap/waits/graph.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -118,6 +119,28 @@ static void describe_the_rest(const struct ht_case *c, struct ht_finding *findin
                 place ? ht_sprintf("; %s was in %s", who, ht_frame_text(place)) : "");
 }
 
+/* Names a wait that is held up by nothing but a transfer. */
+static void describe_transfer(struct ht_case *c, struct ht_finding *finding)
+{
+    const struct ht_graph *graph = ht_graph_of(c);
+
+    for (int rank = 0; rank < c->job->size; rank++) {
+        const struct ht_operations *operations = &graph->vertices.items[rank].operations;
+        const struct ht_operation *largest = operations->items;
+        size_t matched = 0;
+
+        for (; matched < operations->count && operations->items[matched].match == HT_MATCHED; matched++)
+            if (operations->items[matched].bytes > largest->bytes)
+                largest = &operations->items[matched];
+        if (matched && matched == operations->count && !graph->vertices.items[rank].partial) {
+            ht_evidence(
+                finding, "Rank %d's %s has its matching %s, so the transfer is slow or the network at fault.",
+                rank, ht_operation_text(c->job, largest), largest->kind == HT_OP_SEND ? "receive" : "send");
+            return;
+        }
+    }
+}
+
 static const char *timeout_variable(const struct ht_event *stall)
 {
     char name[64];
@@ -153,10 +176,12 @@ void ht_rule_stall(struct ht_case *c)
         if (c->episode->ranks[rank].stall)
             ht_ranks_add(&ranks, rank);
 
+    /* Proof: it claims only what the watchdog measured. */
     struct ht_finding *finding =
         ht_find(c, HT_CERTAIN, "%s stalled in %s for %s", ht_ranks_on_hosts(c->job, &ranks), calls_of(&kinds),
                 ht_duration(c->episode->seconds));
     finding->ranks = ranks;
+    describe_transfer(c, finding);
     for (size_t i = 0; i < kinds.count && i < KINDS_SHOWN; i++)
         describe_kind(c, finding, kinds.items[i]);
     if (kinds.count > KINDS_SHOWN)

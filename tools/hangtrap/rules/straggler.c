@@ -1,11 +1,11 @@
 /* straggler: the waits lead to a rank that is outside MPI. */
+#include "tools/hangtrap/rules/evidence.h"
 #include "tools/hangtrap/waits/ends.h"
-#include "tools/hangtrap/waits/evidence.h"
 #include "tools/hangtrap/waits/ranks.h"
 
 #include <string.h>
 
-static const char *what_it_owes(const struct ht_graph *graph, const struct ht_ends *ends)
+static const char *what_it_holds_up(const struct ht_graph *graph, const struct ht_ends *ends)
 {
     const struct ht_operation *operation = ends->edge->operation;
     const char *has = ht_agree(&ends->ranks, "has", "have");
@@ -13,10 +13,10 @@ static const char *what_it_owes(const struct ht_graph *graph, const struct ht_en
     if (graph->vertices.items[ends->waiter].kind == HT_COLLECTIVE &&
         !graph->vertices.items[ends->waiter].partial)
         return ht_sprintf("never reached %s", ht_vertex_text(graph, ends->waiter));
-    if (!operation || ends->ranks.count > 1)
+    if (!operation || !ht_is_message(operation) || ends->ranks.count > 1)
         return ht_sprintf("%s been outside MPI while others wait", has);
     return ht_sprintf("has been outside MPI while rank %d waits to %s it", ends->waiter,
-                      operation->direction == HT_SENDS ? "send to" : "receive from");
+                      operation->kind == HT_OP_SEND ? "send to" : "receive from");
 }
 
 static bool is_in(const char *name, const char *const *names)
@@ -57,14 +57,29 @@ static struct activity activity_of(const struct ht_value *thread)
     return (struct activity){ht_sprintf("blocked in %s", syscall), "find what it waits for at"};
 }
 
-/* A rank that goes on completing MPI calls is no straggler, but whoever reads about the stall should know. */
-static void remark_on_busy(struct ht_case *c)
+/* Waits that end in no straggler, but of which whoever reads about the stall should know. */
+static void remark_on_other_ends(struct ht_case *c)
 {
-    struct ht_ends busy = ht_find_ends(ht_graph_of(c), HT_RANK_BUSY, false);
+    const struct ht_graph *graph = ht_graph_of(c);
+    struct ht_ranks cut = {0};
 
-    if (busy.ranks.count && c->episode->kind == HT_EPISODE_STALL && !c->episode->recovered)
+    if (c->episode->kind != HT_EPISODE_STALL || c->episode->recovered)
+        return;
+
+    struct ht_ends busy = ht_find_ends(graph, HT_RANK_BUSY, false);
+    struct ht_ends untimed = ht_find_ends(graph, HT_RANK_UNTIMED, false);
+    for (int rank = 0; rank < c->job->size; rank++)
+        if (graph->vertices.items[rank].cut)
+            ht_ranks_add(&cut, rank);
+    if (busy.ranks.count)
         ht_remark(c, "The waits lead to %s, which %s still completing MPI calls.", ht_ranks_text(&busy.ranks),
                   ht_agree(&busy.ranks, "was", "were"));
+    if (untimed.ranks.count)
+        ht_remark(c, "The waits lead to %s, whose state is unknown: hangtrap could not time all the threads.",
+                  ht_ranks_text(&untimed.ranks));
+    if (cut.count)
+        ht_remark(c, "%s %s for more than hangtrap could list, so the rank at fault may be any.",
+                  ht_capital(ht_ranks_text(&cut)), ht_agree(&cut, "waits", "wait"));
 }
 
 static bool is_explained(const struct ht_case *c)
@@ -88,7 +103,7 @@ void ht_rule_straggler(struct ht_case *c)
     if (!ends.edge)
         ends = ht_find_ends(graph, HT_RANK_OUTSIDE, false);
     if (!ends.edge) {
-        remark_on_busy(c);
+        remark_on_other_ends(c);
         return;
     }
 
@@ -102,8 +117,9 @@ void ht_rule_straggler(struct ht_case *c)
     bool likely =
         c->episode->kind == HT_EPISODE_STALL && (ends.edge->needed || vertex->seconds >= waited / 2);
     struct activity activity = activity_of(vertex->thread);
-    struct ht_finding *finding = ht_find(c, likely ? HT_LIKELY : HT_POSSIBLE, "%s %s",
-                                         ht_ranks_on_hosts(c->job, &ends.ranks), what_it_owes(graph, &ends));
+    struct ht_finding *finding =
+        ht_find(c, likely ? HT_LIKELY : HT_POSSIBLE, "%s %s", ht_ranks_on_hosts(c->job, &ends.ranks),
+                what_it_holds_up(graph, &ends));
     finding->ranks = ends.ranks;
     ht_evidence_waiters(c, finding);
     if (ends.edge->operation)

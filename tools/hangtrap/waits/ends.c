@@ -2,10 +2,10 @@
 
 #include "tools/hangtrap/waits/search.h"
 
-/* A job that is killed before any timeout is called stuck only if it has waited for this many seconds, or for
- * this share of its life. */
-#define TELLING_WAIT 60.0
-#define TELLING_SHARE 0.25
+static bool counts(const struct ht_vertex *from, const struct ht_edge *edge, bool needed_only)
+{
+    return edge->needed || !(needed_only || from->cut);
+}
 
 /* Returns, for each vertex, whether a rank's wait gets to it. */
 static bool *find_awaited(const struct ht_graph *graph, bool needed_only)
@@ -21,7 +21,7 @@ static bool *find_awaited(const struct ht_graph *graph, bool needed_only)
         const struct ht_vertex *vertex = &graph->vertices.items[pending.items[--pending.count]];
         for (size_t i = 0; i < vertex->edges.count; i++) {
             const struct ht_edge *edge = &vertex->edges.items[i];
-            if (!awaited[edge->to] && (edge->needed || !needed_only)) {
+            if (!awaited[edge->to] && counts(vertex, edge, needed_only)) {
                 awaited[edge->to] = true;
                 HT_PUSH(pending, edge->to);
             }
@@ -39,7 +39,7 @@ struct ht_ends ht_find_ends(const struct ht_graph *graph, enum ht_vertex_kind ki
         const struct ht_vertex *vertex = &graph->vertices.items[v];
         for (size_t i = 0; awaited[v] && i < vertex->edges.count; i++) {
             const struct ht_edge *edge = &vertex->edges.items[i];
-            if (graph->vertices.items[edge->to].kind != kind || (needed_only && !edge->needed))
+            if (graph->vertices.items[edge->to].kind != kind || !counts(vertex, edge, needed_only))
                 continue;
             HT_PUSH(ends.ranks, edge->to);
             if (!ends.edge || edge->to < ends.edge->to) {
@@ -60,16 +60,4 @@ double ht_longest_wait_for(const struct ht_graph *graph, const struct ht_ranks *
         if (graph->vertices.items[waiters.items[i]].seconds > longest)
             longest = graph->vertices.items[waiters.items[i]].seconds;
     return longest;
-}
-
-bool ht_is_telling(const struct ht_case *c, double waited)
-{
-    const struct ht_event *signal = c->episode->cause;
-
-    if (c->episode->kind == HT_EPISODE_STALL)
-        return true;
-    if (c->episode->kind != HT_EPISODE_SIGNAL || !signal->process->start)
-        return false;
-    return waited >= TELLING_WAIT ||
-           waited >= TELLING_SHARE * ht_seconds_between(signal->process->start, signal);
 }

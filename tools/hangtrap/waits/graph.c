@@ -1,32 +1,31 @@
 #include "tools/hangtrap/waits/graph.h"
 
+#include "tools/hangtrap/waits/matching.h"
 #include "tools/hangtrap/waits/ranks.h"
 #include "tools/hangtrap/waits/search.h"
+#include "tools/hangtrap/waits/translators.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
 
 /* A collective that some rank waits in. */
-struct meeting {
-    int vertex, root;
-    uint32_t number;
-    bool synchronizes; /* nobody leaves it until all have come */
+struct collective {
+    int vertex;
+    const struct ht_operation *operation; /* of the first such rank */
 };
 
-/* A communicator that some rank waits on. */
-struct comm {
+/* A group that some rank waits on. */
+struct group {
     uint64_t id;
     struct ht_members members;
-    HT_LIST(struct meeting) meetings;
-    int any[2];                /* the vertices for any member of its first or second group, or 0 */
-    struct ht_map first_group; /* of an intercommunicator */
+    HT_LIST(struct collective) collectives;
+    int any[2];               /* the vertices for any member of its first or second side, or 0 */
+    struct ht_map first_side; /* if it has two */
 };
 
 struct builder {
     struct ht_graph *graph;
-    HT_LIST(struct comm *) comms;
-    struct ht_map comms_by_id, meetings;
+    HT_LIST(struct group *) groups;
+    struct ht_map groups_by_id, collectives;
     int init, finalize; /* their vertices, or 0 */
 };
 
@@ -46,71 +45,60 @@ static void add_edge(struct builder *b, int from, int to, bool needed, const str
     HT_PUSH(vertex_at(b, from)->edges, (struct ht_edge){to, needed, operation});
 }
 
-static struct comm *comm_with(struct builder *b, uint64_t id)
+static bool has_two_sides(const struct group *group)
 {
-    struct comm *comm = ht_map_get(&b->comms_by_id, id, 0);
+    return group->members.first_side < group->members.count;
+}
 
-    if (!comm) {
-        comm = HT_NEW(struct comm, 1);
-        *comm = (struct comm){.id = id, .members = ht_members_of(b->graph->job, id)};
-        for (size_t i = 0; comm->members.first_group < comm->members.count && i < comm->members.first_group;
-             i++)
-            *ht_map_at(&comm->first_group, (uint64_t)comm->members.items[i], 0) = comm;
-        *ht_map_at(&b->comms_by_id, id, 0) = comm;
-        HT_PUSH(b->comms, comm);
+static struct group *group_with(struct builder *b, uint64_t id)
+{
+    struct group *group = ht_map_get(&b->groups_by_id, id, 0);
+
+    if (!group) {
+        group = HT_NEW(struct group, 1);
+        *group = (struct group){.id = id, .members = ht_members_of(b->graph->job, id)};
+        for (size_t i = 0; has_two_sides(group) && i < group->members.first_side; i++)
+            *ht_map_at(&group->first_side, (uint64_t)group->members.items[i], 0) = group;
+        *ht_map_at(&b->groups_by_id, id, 0) = group;
+        HT_PUSH(b->groups, group);
     }
-    return comm;
+    return group;
 }
 
 static int any_member(struct builder *b, const struct ht_operation *operation, int rank)
 {
-    struct comm *comm = comm_with(b, operation->comm);
-    const struct ht_members *members = &comm->members;
-    bool second = ht_map_get(&comm->first_group, (uint64_t)rank, 0) != NULL; /* the other side */
+    struct group *group = group_with(b, operation->group);
+    const struct ht_members *members = &group->members;
+    bool second = ht_map_get(&group->first_side, (uint64_t)rank, 0) != NULL; /* the other side */
 
-    if (!comm->any[second]) {
-        comm->any[second] = add_vertex(
-            b, (struct ht_vertex){.kind = HT_ANY_MEMBER, .comm = comm->id, .partial = !members->count});
-        for (size_t i = second ? members->first_group : 0;
-             i < (second ? members->count : members->first_group); i++)
-            add_edge(b, comm->any[second], members->items[i], false, NULL);
+    if (!group->any[second]) {
+        group->any[second] = add_vertex(b, (struct ht_vertex){.kind = HT_ANY_MEMBER,
+                                                              .api = operation->api,
+                                                              .group = group->id,
+                                                              .partial = !members->count});
+        for (size_t i = second ? members->first_side : 0; i < (second ? members->count : members->first_side);
+             i++)
+            add_edge(b, group->any[second], members->items[i], false, NULL);
     }
-    return comm->any[second];
+    return group->any[second];
 }
 
-static bool has_word(const char *name, const char *const *words)
+static int collective_vertex(struct builder *b, const struct ht_operation *operation)
 {
-    for (; *words; words++)
-        if (strcasestr(name, *words))
-            return true;
-    return false;
-}
-
-static int meeting_vertex(struct builder *b, const struct ht_operation *operation)
-{
-    /* In these a member needs only some of the others. In the first two it always needs the root. */
-    static const char *const from_root[] = {"bcast", "scatter", NULL};
-    static const char *const partly[] = {"neighbor", "scan", "reduce_scatter", NULL};
-    int *index = ht_map_get(&b->meetings, operation->comm, operation->number);
+    int *index = ht_map_get(&b->collectives, operation->group, operation->number);
 
     if (!index) {
         index = HT_NEW(int, 1);
         *index = add_vertex(b, (struct ht_vertex){.kind = HT_COLLECTIVE,
+                                                  .api = operation->api,
                                                   .name = operation->name,
-                                                  .comm = operation->comm,
-                                                  .number = operation->number});
-        *ht_map_at(&b->meetings, operation->comm, operation->number) = index;
+                                                  .group = operation->group,
+                                                  .number = operation->number,
+                                                  .numbered = true});
+        *ht_map_at(&b->collectives, operation->group, operation->number) = index;
 
-        struct comm *comm = comm_with(b, operation->comm);
-        bool one_group = comm->members.first_group == comm->members.count;
-        HT_PUSH(comm->meetings,
-                (struct meeting){
-                    .vertex = *index,
-                    .root = has_word(operation->name, from_root) ? operation->peer : HT_NOBODY,
-                    .number = operation->number,
-                    .synchronizes =
-                        operation->peer == HT_NOBODY && !has_word(operation->name, partly) && one_group,
-                });
+        struct group *group = group_with(b, operation->group);
+        HT_PUSH(group->collectives, (struct collective){*index, operation});
     }
     return *index;
 }
@@ -125,108 +113,146 @@ static void settle_needs(struct ht_vertex *vertex)
         vertex->edges.items[i].needed = true;
 }
 
-/* MPI does not tell which requests of an MPI_Waitall, or which half of an MPI_Sendrecv, are complete. So
- * these are alternatives, just as those of MPI_Waitany are, and as the waits of several threads are. */
+/* Says whether some thread's wait may end though no rank makes a further call. */
+static bool may_end(const struct ht_operations *operations)
+{
+    bool blocked = false;
+
+    for (size_t i = 0; i < operations->count; i++) {
+        const struct ht_operation *operation = &operations->items[i];
+        bool last = i + 1 == operations->count || operation[1].thread != operation->thread;
+
+        if (!operation->required && !ht_may_block(operation))
+            return true;
+        blocked |= ht_may_block(operation);
+        if (last && !blocked)
+            return true;
+        blocked &= !last;
+    }
+    return false;
+}
+
+static bool holds_up(const struct ht_vertex *vertex, const struct ht_operation *operation)
+{
+    return vertex->waits == 1 && operation->required && ht_must_block(operation);
+}
+
+/* A wait does not tell which of its operations are complete. Those that cannot be are needed; failing that,
+ * all are alternatives, as the waits of several threads are. */
 static void connect_rank(struct builder *b, int rank)
 {
-    struct ht_operations operations = vertex_at(b, rank)->operations;
+    const struct ht_vertex own = *vertex_at(b, rank);
+    bool held_up = false;
 
-    for (size_t i = 0; i < operations.count; i++) {
-        const struct ht_operation *operation = &operations.items[i];
-        int to = operation->direction == HT_MEETS ? meeting_vertex(b, operation)
-                 : operation->peer == HT_ANY      ? any_member(b, operation, rank)
-                                                  : operation->peer;
-        add_edge(b, rank, to, false, operation);
+    for (size_t i = 0; i < own.operations.count; i++)
+        held_up |= holds_up(&own, &own.operations.items[i]);
+    for (size_t i = 0; i < own.operations.count; i++) {
+        const struct ht_operation *operation = &own.operations.items[i];
+        if (held_up && !ht_may_block(operation))
+            continue;
+
+        int to = operation->kind == HT_OP_COLLECTIVE ? collective_vertex(b, operation)
+                 : operation->peer == HT_ANY         ? any_member(b, operation, rank)
+                                                     : operation->peer;
+        add_edge(b, rank, to, holds_up(&own, operation), operation);
     }
+    vertex_at(b, rank)->may_end = may_end(&own.operations);
     settle_needs(vertex_at(b, rank));
 }
 
-static void mark_matches(const struct builder *b, int rank)
+/* Numbers wrap, and those of one group lie close together. */
+static int32_t ahead(const struct collective *collective, uint32_t number)
 {
-    const struct ht_operations *own = &vertex_at(b, rank)->operations;
-
-    for (struct ht_operation *send = own->items; send && send < own->items + own->count; send++) {
-        if (send->direction != HT_SENDS)
-            continue;
-        const struct ht_operations *other = &vertex_at(b, send->peer)->operations;
-        for (size_t i = 0; i < other->count; i++)
-            if (ht_would_match(&other->items[i], rank, send))
-                send->matched = other->items[i].matched = true;
-    }
-}
-
-/* Numbers wrap, and those on one communicator lie close together. */
-static int32_t ahead(uint32_t number, uint32_t other)
-{
-    return (int32_t)(number - other);
+    return (int32_t)(collective->operation->number - number);
 }
 
 static int by_number(const void *a, const void *b)
 {
-    return HT_COMPARE(ahead(((const struct meeting *)a)->number, ((const struct meeting *)b)->number), 0);
+    return HT_COMPARE(ahead(a, ((const struct collective *)b)->operation->number), 0);
 }
 
-/* Returns the first meeting that a member has not begun, or NULL. */
-static const struct meeting *first_missed(const struct comm *comm, uint32_t begun)
+/* Returns the first collective that a member has not begun, or NULL. */
+static const struct collective *first_missed(const struct group *group, uint32_t begun)
 {
     size_t low = 0;
-    size_t high = comm->meetings.count;
+    size_t high = group->collectives.count;
 
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        if (ahead(comm->meetings.items[middle].number, begun) > 0)
+        if (ahead(&group->collectives.items[middle], begun) > 0)
             high = middle;
         else
             low = middle + 1;
     }
-    return low < comm->meetings.count ? &comm->meetings.items[low] : NULL;
+    return low < group->collectives.count ? &group->collectives.items[low] : NULL;
 }
 
-/* A non-blocking collective advances only while its members are in MPI. */
-static void connect_idle_members(struct builder *b, const struct comm *comm, int vertex)
+/* Says whether nobody leaves a collective until all have come. */
+static bool synchronizes(const struct group *group, const struct collective *collective)
 {
-    const char *name = vertex_at(b, vertex)->name;
+    return collective->operation->needs == HT_NEEDS_ALL && !has_two_sides(group);
+}
 
-    if (vertex_at(b, vertex)->edges.count || !ht_starts_with(name, "MPI_I") ||
-        ht_starts_with(name, "MPI_Inter"))
+static bool needs_member(const struct group *group, const struct collective *collective, int member)
+{
+    return synchronizes(group, collective) ||
+           (collective->operation->needs == HT_NEEDS_ROOT && collective->operation->peer == member);
+}
+
+/* A non-blocking collective advances only while its members are in the library. */
+static void connect_idle_members(struct builder *b, const struct group *group,
+                                 const struct collective *collective)
+{
+    if (vertex_at(b, collective->vertex)->edges.count || !collective->operation->request)
         return;
-    vertex_at(b, vertex)->partial = true;
-    for (size_t i = 0; i < comm->members.count; i++)
-        if (vertex_at(b, comm->members.items[i])->kind == HT_RANK_OUTSIDE)
-            add_edge(b, vertex, comm->members.items[i], false, NULL);
+    vertex_at(b, collective->vertex)->partial = true;
+    for (size_t i = 0; i < group->members.count; i++)
+        if (vertex_at(b, group->members.items[i])->kind == HT_RANK_OUTSIDE)
+            add_edge(b, collective->vertex, group->members.items[i], false, NULL);
 }
 
-static void connect_meetings(struct builder *b, struct comm *comm)
+/* Says whether a member whose collectives are not counted may well have begun the one in question. */
+static bool may_have_begun(const struct builder *b, const struct ht_translator *api, int member)
 {
-    const char *key = ht_sprintf("%" PRIx64, comm->id);
+    const struct ht_proc *process = b->graph->episode->ranks[member].process;
+    const struct ht_vertex *vertex = vertex_at(b, member);
 
-    HT_SORT(comm->meetings, by_number);
-    const struct meeting *first = comm->meetings.items;
+    if (vertex->kind == HT_RANK_FINALIZING)
+        return api->counts_traffic(process) && !ht_exited_in_mpi(process);
+    return vertex->kind == HT_RANK_WAITING || (vertex->kind == HT_RANK_OUTSIDE && vertex->counts &&
+                                               api->counts_traffic(process)); /* it is past a limit */
+}
+
+static void connect_collectives(struct builder *b, struct group *group)
+{
+    const char *key = ht_sprintf("%" PRIx64, group->id);
+
+    HT_SORT(group->collectives, by_number);
+    const struct collective *first = group->collectives.items;
     if (!first)
         return;
-    for (size_t i = 0; i < comm->members.count; i++) {
-        int member = comm->members.items[i];
-        int64_t begun = ht_collectives_begun(&b->graph->episode->ranks[member], key);
-        const struct meeting *missed = begun < 0 ? first : first_missed(comm, (uint32_t)begun);
+    for (size_t i = 0; i < group->members.count; i++) {
+        int member = group->members.items[i];
+        int64_t begun = ht_collectives_begun(vertex_at(b, member), first->operation->api, key);
+        const struct collective *missed = begun < 0 ? first : first_missed(group, (uint32_t)begun);
 
-        if (begun < 0 && vertex_at(b, member)->kind == HT_RANK_WAITING)
-            vertex_at(b, first->vertex)->partial = true; /* it may well be in this very collective */
+        if (begun < 0 && may_have_begun(b, first->operation->api, member))
+            vertex_at(b, first->vertex)->partial = true;
         else if (missed)
-            add_edge(b, missed->vertex, member,
-                     begun >= 0 && (missed->synchronizes || missed->root == member), NULL);
+            add_edge(b, missed->vertex, member, begun >= 0 && needs_member(group, missed, member), NULL);
     }
-    connect_idle_members(b, comm, first->vertex);
-    for (const struct meeting *meeting = first; meeting < first + comm->meetings.count; meeting++) {
-        if (meeting > first && vertex_at(b, meeting[-1].vertex)->edges.count)
-            add_edge(b, meeting->vertex, meeting[-1].vertex, meeting->synchronizes, NULL);
-        if (meeting->synchronizes || !strcasestr(vertex_at(b, meeting->vertex)->name, "neighbor"))
-            settle_needs(vertex_at(b, meeting->vertex));
+    connect_idle_members(b, group, first);
+    for (const struct collective *each = first; each < first + group->collectives.count; each++) {
+        if (each > first && vertex_at(b, each[-1].vertex)->edges.count)
+            add_edge(b, each->vertex, each[-1].vertex, synchronizes(group, each), NULL);
+        if (each->operation->needs != HT_NEEDS_NEIGHBOURS)
+            settle_needs(vertex_at(b, each->vertex));
     }
 }
 
 static bool is_initializing(const struct builder *b, int rank)
 {
-    return ht_starts_with(ht_string(ht_call_of(vertex_at(b, rank)->thread), "name"), "MPI_Init");
+    return ht_stage_of(ht_call_of(vertex_at(b, rank)->thread)) == HT_INITIALIZES;
 }
 
 static bool has_begun_init(const struct builder *b, int rank)
@@ -243,12 +269,11 @@ static bool has_begun_finalize(const struct builder *b, int rank)
     return vertex_at(b, rank)->kind == HT_RANK_FINALIZING;
 }
 
-/* MPI_Init and MPI_Finalize wait for every rank, in all MPIs that have been tried. */
 static void join_world(struct builder *b, int rank, int *vertex, const char *name,
                        bool (*has_begun)(const struct builder *, int))
 {
     if (!*vertex) {
-        *vertex = add_vertex(b, (struct ht_vertex){.kind = HT_COLLECTIVE, .name = name, .comm = HT_WORLD});
+        *vertex = add_vertex(b, (struct ht_vertex){.kind = HT_COLLECTIVE, .name = name, .group = HT_WORLD});
         for (int other = 0; other < b->graph->job->size; other++)
             if (!has_begun(b, other))
                 add_edge(b, *vertex, other, vertex_at(b, other)->kind != HT_RANK_UNSEEN, NULL);
@@ -256,36 +281,37 @@ static void join_world(struct builder *b, int rank, int *vertex, const char *nam
     add_edge(b, rank, *vertex, true, NULL);
 }
 
-struct ht_graph *ht_build_graph(const struct ht_job *job, const struct ht_episode *episode)
+void ht_connect_graph(struct ht_graph *graph)
 {
-    struct builder b = {.graph = HT_NEW(struct ht_graph, 1)};
+    struct builder b = {.graph = graph};
 
-    *b.graph = (struct ht_graph){.job = job, .episode = episode};
-    for (int rank = 0; rank < job->size; rank++)
-        add_vertex(&b, ht_rank_vertex(job, episode, rank));
-    for (int rank = 0; rank < job->size; rank++) {
-        const struct ht_vertex *vertex = vertex_at(&b, rank);
+    ht_match_messages(graph);
+    for (int rank = 0; rank < graph->job->size; rank++) {
+        enum ht_vertex_kind kind = vertex_at(&b, rank)->kind;
+        const struct ht_value *call = ht_call_of(vertex_at(&b, rank)->thread);
+        enum ht_stage stage = ht_stage_of(call);
 
-        mark_matches(&b, rank);
-        if (vertex->kind == HT_RANK_WAITING && is_initializing(&b, rank))
-            join_world(&b, rank, &b.init, "MPI_Init", has_begun_init);
-        else if (vertex->kind == HT_RANK_WAITING)
+        if (kind == HT_RANK_WAITING && stage == HT_INITIALIZES)
+            join_world(&b, rank, &b.init, ht_translator_of(call)->initialize, has_begun_init);
+        else if (kind == HT_RANK_WAITING)
             connect_rank(&b, rank);
-        else if (vertex->kind == HT_RANK_FINALIZING &&
-                 ht_is(ht_call_of(vertex->thread), "name", "MPI_Finalize"))
-            join_world(&b, rank, &b.finalize, "MPI_Finalize", has_begun_finalize);
+        else if (kind == HT_RANK_FINALIZING && stage == HT_FINALIZES)
+            join_world(&b, rank, &b.finalize, ht_translator_of(call)->finalize, has_begun_finalize);
     }
-    for (size_t i = 0; i < b.comms.count; i++)
-        connect_meetings(&b, b.comms.items[i]);
-    ht_mark_stuck(b.graph);
-    return b.graph;
+    for (size_t i = 0; i < b.groups.count; i++)
+        connect_collectives(&b, b.groups.items[i]);
+    ht_mark_stuck(graph);
 }
 
-const struct ht_graph *ht_graph_of(struct ht_case *c)
+struct ht_graph *ht_build_graph(const struct ht_job *job, const struct ht_episode *episode)
 {
-    if (!c->graph)
-        c->graph = ht_build_graph(c->job, c->episode);
-    return c->graph;
+    struct ht_graph *graph = HT_NEW(struct ht_graph, 1);
+
+    *graph = (struct ht_graph){.job = job, .episode = episode};
+    for (int rank = 0; rank < job->size; rank++)
+        HT_PUSH(graph->vertices, ht_rank_vertex(job, episode, rank));
+    ht_connect_graph(graph);
+    return graph;
 }
 
 const char *ht_vertex_text(const struct ht_graph *graph, int vertex)
@@ -295,8 +321,8 @@ const char *ht_vertex_text(const struct ht_graph *graph, int vertex)
     if (vertex < graph->job->size)
         return ht_sprintf("rank %d", vertex);
     if (v->kind == HT_ANY_MEMBER)
-        return ht_sprintf("any rank%s", ht_on_comm(graph->job, v->comm));
-    if (!v->number && (strcmp(v->name, "MPI_Init") == 0 || strcmp(v->name, "MPI_Finalize") == 0))
+        return ht_sprintf("any rank%s", v->api->on_group(graph->job, v->group));
+    if (!v->numbered)
         return v->name;
-    return ht_sprintf("%s #%u%s", v->name, v->number, ht_on_comm(graph->job, v->comm));
+    return ht_sprintf("%s #%u%s", v->name, v->number, v->api->on_group(graph->job, v->group));
 }

@@ -1,24 +1,59 @@
-/* What an MPI call in the log waits for. */
+/* What a rank waits for, in terms that hold for any API. A translator makes these from the calls in the log;
+ * the graph and the rules know nothing else about a call. */
 #ifndef HT_OPERATION_H
 #define HT_OPERATION_H
 
 #include "tools/hangtrap/model/model.h"
 
-enum { HT_WORLD = 1 /* the id of MPI_COMM_WORLD */, HT_ANY = -1, HT_NOBODY = -2 };
+enum { HT_WORLD = 1 /* the group of all ranks */, HT_ANY = -1, HT_NOBODY = -2 };
 
-enum ht_direction { HT_SENDS, HT_RECEIVES, HT_MEETS };
+enum ht_operation_kind { HT_OP_SEND, HT_OP_RECEIVE, HT_OP_COLLECTIVE, HT_OP_LOCK };
 
-/* A send, a receive or a collective. MPI_Sendrecv makes two, and a wait one for each request. */
+/* Whom a member of a collective cannot do without. */
+enum ht_needs {
+    HT_NEEDS_ALL,
+    HT_NEEDS_ROOT,       /* and perhaps others, who pass the data on */
+    HT_NEEDS_SOME,       /* at least one of those who have not begun it */
+    HT_NEEDS_NEIGHBOURS, /* perhaps none of them */
+};
+
+/* When a send completes. */
+enum ht_send_mode {
+    HT_STANDARD,    /* as the library sees fit: a small one does not wait for its receive */
+    HT_SYNCHRONOUS, /* not before its receive has begun */
+    HT_BUFFERED,    /* whatever the receiver does */
+};
+
+/* Whether the other half of a send or receive has been started. */
+enum ht_match {
+    HT_SEEMS_UNMATCHED, /* nothing shows that it has, but there is no proof */
+    HT_UNMATCHED,       /* the counts of both ranks prove that it has not */
+    HT_MATCHED,         /* so it is complete, or will be as soon as the data has crossed */
+    HT_MAYBE_MATCHED,   /* the counts are missing, or allow both */
+};
+
 struct ht_operation {
-    enum ht_direction direction;
-    int peer, tag; /* the peer of a collective is its root, or HT_NOBODY */
+    enum ht_operation_kind kind;
+    int peer; /* a rank or HT_ANY; a collective's root, or HT_NOBODY; a lock's holder */
+    uint64_t group;
+    int64_t bytes; /* -1 if unknown */
+    bool required; /* its wait cannot end without it; else any one of several will do */
+    bool request;  /* an earlier call started it */
+
+    /* Sends and receives. */
+    bool probe; /* it looks at a message and leaves it there */
+    int tag;
+    uint32_t later; /* how many more the rank has started since, in its channel and direction */
+    enum ht_send_mode mode;
+    enum ht_match match;
+
+    /* Collectives. */
     uint32_t number;
-    bool matched;   /* its peer is in the other half of it, so neither program is in the way */
-    bool set_aside; /* it may be complete, and another in its wait evidently is not */
-    uint64_t comm;
-    const char *name;
-    const struct ht_value *arguments;
-    const struct ht_value *call;   /* the call itself, or the wait that it is a request of */
+    enum ht_needs needs;
+
+    const char *name; /* of the call that started it */
+    const struct ht_translator *api;
+    const struct ht_value *call;   /* that call, or the wait that it is a request of */
     const struct ht_value *thread; /* the record that holds `call` */
 };
 
@@ -27,27 +62,64 @@ struct ht_operations {
     size_t count, capacity;
 };
 
-/* Appends the operations of a call. Returns false if it may be waiting for something else as well. */
-bool ht_add_operations(struct ht_operations *operations, const struct ht_job *job,
-                       const struct ht_value *call, const struct ht_value *thread);
+/* How much of what a call waits for its operations tell. */
+enum ht_coverage {
+    HT_WHOLE,
+    HT_PARTIAL, /* some of it is of a kind that has no operation */
+    HT_CUT,     /* a limit of the shim left some out */
+};
+
+enum ht_stage { HT_RUNS, HT_INITIALIZES, HT_FINALIZES };
+
+/* All that is known about one API. */
+struct ht_translator {
+    const char *class; /* of its calls in the log */
+
+    /* Appends the operations of a call. */
+    enum ht_coverage (*translate)(struct ht_operations *operations, const struct ht_job *job,
+                                  const struct ht_value *call, const struct ht_value *thread);
+
+    /* Says whether a call starts or ends the API, for which all ranks meet. */
+    enum ht_stage (*stage_of)(const struct ht_value *call);
+    const char *initialize, *finalize; /* their usual names */
+
+    /* "" for HT_WORLD, else such as " on a communicator of 4 ranks from MPI_Comm_split". */
+    const char *(*on_group)(const struct ht_job *job, uint64_t group);
+
+    /* The keys under which a process lists, by group, its last collectives and its counts of messages. */
+    const char *collectives_key, *traffic_key;
+    const char *prefix; /* which the names of those collectives lack */
+
+    /* Says whether a process's shim is recent enough to count messages. */
+    bool (*counts_traffic)(const struct ht_proc *process);
+
+    /* How to mend a cycle of operations of one kind; each may be NULL. */
+    const char *cycle_advice[HT_OP_LOCK + 1];
+};
+
+static inline bool ht_is_message(const struct ht_operation *operation)
+{
+    return operation->kind == HT_OP_SEND || operation->kind == HT_OP_RECEIVE;
+}
 
 /* Says whether a receive would take what `sender` sends. */
 bool ht_would_match(const struct ht_operation *receive, int sender, const struct ht_operation *send);
 
-/* Returns a communicator's members, of both groups if it has two; none if it is not defined. */
+/* Says whether an operation may have to wait for something that another rank has yet to call. */
+bool ht_may_block(const struct ht_operation *operation);
+
+/* Says whether a send or receive is proved to be incomplete, and to stay so until its peer acts. */
+bool ht_must_block(const struct ht_operation *operation);
+
+/* Returns a group's members, of both sides if it has two; none if it is not defined. */
 struct ht_members {
     int *items;
     size_t count, capacity;
-    size_t first_group; /* how many belong to the first group */
+    size_t first_side; /* how many belong to the first side */
 };
-struct ht_members ht_members_of(const struct ht_job *job, uint64_t comm);
+struct ht_members ht_members_of(const struct ht_job *job, uint64_t group);
 
-/* "" for MPI_COMM_WORLD, else " on a communicator of 4 ranks from MPI_Comm_split". */
-const char *ht_on_comm(const struct ht_job *job, uint64_t comm);
-
-/* "MPI_Send to rank 1 (tag 7, 4 MiB)", "MPI_Wait for MPI_Irecv from any rank (any tag)", "MPI_Bcast #3 (root
- * 0)"
- */
+/* "MPI_Send to rank 1 (tag 7, 4 MiB)", "MPI_Wait for MPI_Irecv from any rank (any tag)", "MPI_Bcast #3" */
 const char *ht_operation_text(const struct ht_job *job, const struct ht_operation *operation);
 
 #endif

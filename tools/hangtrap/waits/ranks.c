@@ -2,6 +2,7 @@
 
 #include "common/task.h"
 #include "tools/hangtrap/model/records.h"
+#include "tools/hangtrap/waits/translators.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -10,6 +11,7 @@
 #include <unistd.h>
 
 #define MISSED_BEATS 3
+#define OLD_SLOTS 64       /* threads that a process could time, before snapshots had `untimed_threads` */
 #define LONG_WAIT 1.0      /* seconds; a job that is killed or dumped is always in some shorter wait */
 #define COMPUTING_CPU 0.05 /* of a core, which it may share with many spinning ranks */
 
@@ -18,10 +20,10 @@ const struct ht_value *ht_call_of(const struct ht_value *thread)
     return ht_at(ht_get(thread, "calls"), 0);
 }
 
-int64_t ht_collectives_begun(const struct ht_view *view, const char *comm_key)
+int64_t ht_collectives_begun(const struct ht_vertex *rank, const struct ht_translator *api,
+                             const char *group_key)
 {
-    const struct ht_value *record = view->snapshot ? view->snapshot->event->record : NULL;
-    const char *history = ht_string(ht_get(record, "collectives"), comm_key);
+    const char *history = ht_string(ht_get(rank->counts, api->collectives_key), group_key);
 
     return *history >= '0' && *history <= '9' ? (int64_t)(uint32_t)strtoul(history, NULL, 10) : -1;
 }
@@ -64,15 +66,17 @@ bool ht_exited_in_mpi(const struct ht_proc *process)
            !ht_last_event(process, "mpi_finalize") && !ht_last_event(process, "mpi_abort");
 }
 
-/* Polling UCX or verbs outside any watched MPI call is communication too, though with nobody that we know. */
+/* Polling UCX or verbs outside any other watched call is communication too, though with nobody that we know.
+ */
 static bool communicates(const struct ht_value *call)
 {
-    return ht_is(call, "class", "mpi") || ht_is(call, "class", "progress");
+    return ht_translator_of(call) || ht_is(call, "class", "progress");
 }
 
 static bool has_waited_long(const struct ht_thread *thread, const struct ht_episode *episode, bool sampled)
 {
-    if (thread->stalled || ht_number(thread->call, "seconds", 0) >= LONG_WAIT)
+    /* One that has moved is in a later call than the one that stalled. */
+    if ((thread->stalled && !thread->moved) || ht_number(thread->call, "seconds", 0) >= LONG_WAIT)
         return true;
     return episode->kind == HT_EPISODE_STALL && sampled && !thread->moved;
 }
@@ -83,13 +87,13 @@ bool ht_computes(const struct ht_value *thread)
     return ht_number(thread, "cpu", 0) >= COMPUTING_CPU || (*states && states[strspn(states, "R")] == '\0');
 }
 
-static bool lately_completed_mpi(const struct ht_snapshot *snapshot, const struct ht_thread *thread)
+static bool lately_communicated(const struct ht_snapshot *snapshot, const struct ht_thread *thread)
 {
     if (ht_number(snapshot->event->record, "quiet", LONG_WAIT) >= LONG_WAIT || !thread->moved)
         return false;
     const struct ht_value *recent = ht_get(thread->record, "recent");
     for (size_t i = 0; i < ht_length(recent); i++)
-        if (ht_is(ht_at(recent, i), "class", "mpi"))
+        if (ht_translator_of(ht_at(recent, i)))
             return true;
     return false;
 }
@@ -98,7 +102,7 @@ static bool lately_completed_mpi(const struct ht_snapshot *snapshot, const struc
 static bool only_listens(const struct ht_operations *operations)
 {
     for (size_t i = 0; i < operations->count; i++)
-        if (operations->items[i].direction != HT_RECEIVES || operations->items[i].peer != HT_ANY)
+        if (operations->items[i].kind != HT_OP_RECEIVE || operations->items[i].peer != HT_ANY)
             return false;
     return true;
 }
@@ -107,10 +111,13 @@ static void add_wait(struct ht_vertex *vertex, const struct ht_job *job, const s
                      bool main)
 {
     const struct ht_value *call = ht_call_of(thread);
+    const struct ht_translator *api = ht_translator_of(call);
     size_t before = vertex->operations.count;
+    enum ht_coverage coverage = api ? api->translate(&vertex->operations, job, call, thread) : HT_PARTIAL;
 
-    if (!ht_add_operations(&vertex->operations, job, call, thread) || vertex->operations.count == before)
-        vertex->partial = true;
+    vertex->waits++;
+    vertex->partial |= coverage != HT_WHOLE || vertex->operations.count == before;
+    vertex->cut |= coverage == HT_CUT;
     if (vertex->kind != HT_RANK_WAITING || main) {
         vertex->thread = thread;
         vertex->seconds = ht_number(call, "seconds", 0);
@@ -133,7 +140,7 @@ static struct ht_vertex from_snapshot(const struct ht_job *job, const struct ht_
             continue; /* a progress thread polls for ever, and waits for nobody */
         if (communicates(thread->call) && has_waited_long(thread, episode, sampled))
             add_wait(&vertex, job, thread->record, thread->main);
-        else if (communicates(thread->call) || lately_completed_mpi(snapshot, thread))
+        else if (communicates(thread->call) || lately_communicated(snapshot, thread))
             busy = true;
         else if (thread->call ||
                  (ht_computes(thread->record) && (!active || (thread->main && !active->call))))
@@ -178,15 +185,55 @@ static bool has_finished(const struct ht_episode *episode, const struct ht_view 
     return left && (!episode->cause || ht_seconds_between(left, episode->cause) >= 0);
 }
 
+/* Older shims said so only in a note, once for each host. */
+static bool has_untimed_threads(const struct ht_job *job, const struct ht_snapshot *snapshot)
+{
+    const struct ht_events *notes = ht_events_of(job, "note");
+    const struct ht_proc *process = snapshot->event->process;
+    bool crowded = snapshot->threads.count > OLD_SLOTS;
+    size_t timed = 0;
+
+    if (ht_int(snapshot->event->record, "untimed_threads", 0) > 0)
+        return true;
+    for (size_t i = 0; crowded && i < snapshot->threads.count; i++)
+        timed += ht_get(snapshot->threads.items[i].record, "calls") != NULL;
+    if (timed == OLD_SLOTS)
+        notes = &process->host->events;
+    else if (notes->count)
+        notes = &process->events;
+    for (size_t i = 0; i < notes->count; i++)
+        if (strcmp(notes->items[i]->type, "note") == 0 && ht_is(notes->items[i]->record, "topic", "slots"))
+            return true;
+    return false;
+}
+
+/* A thread that is not timed may be in any call, so its rank is neither outside nor stuck. */
+static void allow_for_untimed(struct ht_vertex *vertex)
+{
+    if (vertex->kind == HT_RANK_OUTSIDE)
+        vertex->kind = HT_RANK_UNTIMED;
+    vertex->partial = true;
+    vertex->waits++;
+}
+
 struct ht_vertex ht_rank_vertex(const struct ht_job *job, const struct ht_episode *episode, int rank)
 {
     const struct ht_view *view = &episode->ranks[rank];
     struct ht_vertex vertex = {.kind = HT_RANK_UNSEEN};
 
-    if (view->snapshot)
+    if (view->snapshot) {
         vertex = from_snapshot(job, episode, view->snapshot);
-    if (view->process && has_finished(episode, view))
-        return (struct ht_vertex){
-            .kind = HT_RANK_FINALIZING, .thread = vertex.thread, .seconds = vertex.seconds};
-    return vertex;
+        vertex.counts = view->snapshot->event->record;
+        if (has_untimed_threads(job, view->snapshot))
+            allow_for_untimed(&vertex);
+    }
+    if (!view->process || !has_finished(episode, view))
+        return vertex;
+
+    const struct ht_event *finalize = ht_last_event(view->process, "mpi_finalize");
+    bool answered = view->snapshot && strcmp(view->snapshot->event->type, "snapshot") == 0;
+    return (struct ht_vertex){.kind = HT_RANK_FINALIZING,
+                              .thread = vertex.thread,
+                              .counts = finalize && !answered ? finalize->record : vertex.counts,
+                              .seconds = vertex.seconds};
 }

@@ -2,7 +2,7 @@
 #ifndef HT_WAITS_RANKS_H
 #define HT_WAITS_RANKS_H
 
-#include "tools/hangtrap/waits/graph.h"
+#include "tools/hangtrap/waits/vertex.h"
 
 /* Returns a rank's vertex, with its operations but no edges. */
 struct ht_vertex ht_rank_vertex(const struct ht_job *job, const struct ht_episode *episode, int rank);
@@ -13,8 +13,9 @@ const struct ht_value *ht_call_of(const struct ht_value *thread);
 /* Says whether the samples of a thread show it running rather than waiting. */
 bool ht_computes(const struct ht_value *thread);
 
-/* Returns how many collectives a rank had begun on a communicator, or -1 if that is not known. */
-int64_t ht_collectives_begun(const struct ht_view *view, const char *comm_key);
+/* Returns how many collectives a rank had begun in a group, or -1 if that is not known. */
+int64_t ht_collectives_begun(const struct ht_vertex *rank, const struct ht_translator *api,
+                             const char *group_key);
 
 /* Says whether a host's heartbeat had stopped by some time of the file system's clock. */
 bool ht_has_missed_beats(const struct ht_host *host, double now);

@@ -9,6 +9,11 @@ struct reverse {
     } * arrows;
 };
 
+static bool is_binding(const struct ht_edge *edge)
+{
+    return edge->needed && ht_edge_blocks(edge);
+}
+
 static struct reverse reverse_of(const struct ht_graph *graph)
 {
     size_t count = graph->vertices.count;
@@ -23,7 +28,7 @@ static struct reverse reverse_of(const struct ht_graph *graph)
     for (size_t v = 0; v < count; v++) {
         for (size_t i = 0; i < graph->vertices.items[v].edges.count; i++) {
             const struct ht_edge *edge = &graph->vertices.items[v].edges.items[i];
-            reverse.arrows[reverse.start[edge->to + 1]++] = (struct arrow){(int)v, edge->needed};
+            reverse.arrows[reverse.start[edge->to + 1]++] = (struct arrow){(int)v, is_binding(edge)};
         }
     }
     return reverse;
@@ -33,7 +38,7 @@ static size_t count_needs(const struct ht_vertex *vertex)
 {
     size_t needs = 0;
     for (size_t i = 0; i < vertex->edges.count; i++)
-        needs += vertex->edges.items[i].needed;
+        needs += is_binding(&vertex->edges.items[i]);
     return needs;
 }
 
@@ -49,8 +54,8 @@ void ht_mark_stuck(struct ht_graph *graph)
     for (size_t v = 0; v < graph->vertices.count; v++) {
         struct ht_vertex *vertex = &graph->vertices.items[v];
         needs[v] = count_needs(vertex);
-        vertex->stuck =
-            vertex->kind == HT_RANK_FINALIZING || needs[v] || (vertex->edges.count && !vertex->partial);
+        vertex->stuck = vertex->kind == HT_RANK_FINALIZING ||
+                        (!vertex->may_end && (needs[v] || (vertex->edges.count && !vertex->partial)));
         if (!vertex->stuck)
             queue[queued++] = (int)v;
     }

@@ -2,7 +2,7 @@
 #ifndef HT_SEARCH_H
 #define HT_SEARCH_H
 
-#include "tools/hangtrap/waits/graph.h"
+#include "tools/hangtrap/waits/vertex.h"
 
 /* Sets `stuck` on every vertex. */
 void ht_mark_stuck(struct ht_graph *graph);

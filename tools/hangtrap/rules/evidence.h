@@ -1,11 +1,15 @@
-/* Sentences that several of the rules about waits need. */
-#ifndef HT_WAITS_EVIDENCE_H
-#define HT_WAITS_EVIDENCE_H
+/* Judgements and sentences that several of the rules about waits need. */
+#ifndef HT_EVIDENCE_H
+#define HT_EVIDENCE_H
 
+#include "tools/hangtrap/rules/rule.h"
 #include "tools/hangtrap/waits/graph.h"
 
 /* Says whether waits can explain the episode. After a fault or a death they are only its effects. */
 bool ht_waits_matter(const struct ht_case *c);
+
+/* Says whether a wait of so many seconds is reason to call the job stuck. */
+bool ht_is_telling(const struct ht_case *c, double waited);
 
 /* Returns "solver.c:204" for a thread's record. */
 const char *ht_line_of(const struct ht_job *job, const struct ht_value *thread);
@@ -17,7 +21,8 @@ const char *ht_agree(const struct ht_ranks *ranks, const char *one, const char *
 void ht_evidence_waiters(struct ht_case *c, struct ht_finding *finding);
 
 /* Returns a rank's last sends to another, newest first, and those that it is still in. */
-struct ht_operations ht_sends_between(const struct ht_graph *graph, int sender, int receiver);
+struct ht_operations ht_sends_between(const struct ht_graph *graph, const struct ht_translator *api,
+                                      int sender, int receiver);
 
 /* Returns how a send fails to fit a receive, such as "another tag", or NULL if it does fit. */
 const char *ht_misfit(const struct ht_operation *receive, const struct ht_operation *send);

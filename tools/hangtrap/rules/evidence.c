@@ -1,11 +1,29 @@
-#include "tools/hangtrap/waits/evidence.h"
+#include "tools/hangtrap/rules/evidence.h"
 
 #include "tools/hangtrap/waits/search.h"
+#include "tools/hangtrap/waits/translators.h"
+
+/* A job that is killed before any timeout is called stuck only if it has waited for this many seconds, or for
+ * this share of its life. */
+#define TELLING_WAIT 60.0
+#define TELLING_SHARE 0.25
 
 bool ht_waits_matter(const struct ht_case *c)
 {
     enum ht_episode_kind kind = c->episode->kind;
     return kind == HT_EPISODE_STALL || kind == HT_EPISODE_SIGNAL || kind == HT_EPISODE_DUMP;
+}
+
+bool ht_is_telling(const struct ht_case *c, double waited)
+{
+    const struct ht_event *signal = c->episode->cause;
+
+    if (c->episode->kind == HT_EPISODE_STALL)
+        return true;
+    if (c->episode->kind != HT_EPISODE_SIGNAL || !signal->process->start)
+        return false;
+    return waited >= TELLING_WAIT ||
+           waited >= TELLING_SHARE * ht_seconds_between(signal->process->start, signal);
 }
 
 const char *ht_line_of(const struct ht_job *job, const struct ht_value *thread)
@@ -65,11 +83,12 @@ void ht_evidence_waiters(struct ht_case *c, struct ht_finding *finding)
 static void add_sends(struct ht_operations *sends, const struct ht_operations *operations, int receiver)
 {
     for (size_t i = 0; i < operations->count; i++)
-        if (operations->items[i].direction == HT_SENDS && operations->items[i].peer == receiver)
+        if (operations->items[i].kind == HT_OP_SEND && operations->items[i].peer == receiver)
             HT_PUSH(*sends, operations->items[i]);
 }
 
-struct ht_operations ht_sends_between(const struct ht_graph *graph, int sender, int receiver)
+struct ht_operations ht_sends_between(const struct ht_graph *graph, const struct ht_translator *api,
+                                      int sender, int receiver)
 {
     const struct ht_vertex *vertex = &graph->vertices.items[sender];
     const struct ht_event *finalize = ht_last_event(graph->episode->ranks[sender].process, "mpi_finalize");
@@ -80,7 +99,8 @@ struct ht_operations ht_sends_between(const struct ht_graph *graph, int sender, 
     if (!calls && finalize && vertex->kind == HT_RANK_FINALIZING)
         calls = ht_get(finalize->record, "sends");
     for (size_t i = 0; i < ht_length(calls); i++)
-        ht_add_operations(&past, graph->job, ht_at(calls, i), NULL);
+        if (!ht_get(ht_at(calls, i), "class") || ht_translator_of(ht_at(calls, i)) == api)
+            api->translate(&past, graph->job, ht_at(calls, i), NULL);
     add_sends(&sends, &vertex->operations, receiver);
     add_sends(&sends, &past, receiver);
     return sends;
@@ -88,7 +108,7 @@ struct ht_operations ht_sends_between(const struct ht_graph *graph, int sender, 
 
 const char *ht_misfit(const struct ht_operation *receive, const struct ht_operation *send)
 {
-    if (receive->comm != send->comm)
+    if (receive->group != send->group)
         return "another communicator";
     return receive->tag != HT_ANY && receive->tag != send->tag ? "another tag" : NULL;
 }
