@@ -82,9 +82,9 @@ class Program:
 
 
 class Writer:
-    def __init__(self, seed):
+    def __init__(self, seed, most_ranks=5):
         self.random = random.Random(seed)
-        self.size = self.random.randint(3, 5)
+        self.size = self.random.randint(3, most_ranks)
         self.lines = []
         self.tag = 0
         self.comms = [Comm("comm[0]", tuple(range(self.size)))]

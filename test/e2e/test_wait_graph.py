@@ -19,8 +19,9 @@ def collective(name, number, **arguments):
     return call(name, "mpi", comm="1", number=number, **arguments)
 
 
-def stalled_job(job, calls, hosts=None, histories=None, threads=None):
-    """Rank r is in calls[r], or computes if that is None. `threads` has further keys for some ranks' threads."""
+def stalled_job(job, calls, hosts=None, histories=None, threads=None, counts=False):
+    """Rank r is in calls[r], or computes if that is None. `threads` has further keys for some ranks' threads.
+    With `counts` the ranks say that they have sent and received nothing before; older shims do not say."""
     made = MadeJob(job, hosts or ["n"] * len(calls))
     for rank, open_call in enumerate(calls):
         thread = {"tid": 100 + rank, "main": True, "states": "RRR", "calls": [], "outside": 60}
@@ -29,6 +30,9 @@ def stalled_job(job, calls, hosts=None, histories=None, threads=None):
         if open_call and rank < 4:
             made.log(rank, 70, "stall", round="r", call=open_call["name"], seconds=60, **thread)
         keys = {"collectives": {"1": histories[rank]}} if histories else {}
+        if counts:
+            made.log(rank, 70, "mpi_init", size=len(calls), counts=True)
+            keys["traffic"] = {}
         thread |= (threads or {}).get(rank, {})
         made.log(rank, 71, "snapshot", round="r", reason="stall", interval=0.2, quiet=60, threads=[thread], **keys)
     return made
@@ -45,7 +49,7 @@ def test_a_send_and_its_own_receive_are_no_deadlock(job):
 
 @pytest.mark.parametrize(("moved", "expected"), [(False, "certain"), (True, "likely")])
 def test_a_cycle_is_certain_only_if_no_rank_in_it_moved(job, moved, expected):
-    stalled_job(job, [send(1, tag=5), receive(0, tag=6)], threads={1: {"moved": moved}})
+    stalled_job(job, [send(1, tag=5) | {"name": "MPI_Ssend"}, receive(0, tag=6)], threads={1: {"moved": moved}}, counts=True)
     report = job.report()
     assert (first(report), confidence(report)) == (("deadlock", [0, 1]), expected)
 

@@ -1,6 +1,7 @@
 #include "shim/api/mpi/binding.h"
 #include "shim/api/mpi/describe.h"
 #include "shim/api/mpi/exit.h"
+#include "shim/api/mpi/summary.h"
 
 static const struct ht_call_info calls[] = {
 #define HT_CALL(name, class, manner, ...) HT_CALL_INFO(name, class, manner)

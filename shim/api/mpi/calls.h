@@ -41,9 +41,14 @@ enum ht_mpi_kind {
     HT_MPI_ABORT, /* its code is in the tag's column */
     HT_MPI_SEND,
     HT_MPI_RECV,
-    HT_MPI_EXCHANGE, /* its source and second tag come just before the communicator */
-    HT_MPI_WAIT,     /* takes an array of requests, or a pointer to one */
-    HT_MPI_STATUS,   /* takes a request by value */
+    HT_MPI_EXCHANGE,  /* its source and second tag come just before the communicator */
+    HT_MPI_SEND_INIT, /* these two make a request that a START sends or receives with */
+    HT_MPI_RECV_INIT,
+    HT_MPI_PROBE, /* leaves the message for a receive */
+    HT_MPI_START, /* these two take their requests as WAIT does */
+    HT_MPI_CANCEL,
+    HT_MPI_WAIT,   /* takes an array of requests, or a pointer to one */
+    HT_MPI_STATUS, /* takes a request by value */
     HT_MPI_COLLECTIVE,
     HT_MPI_DUP,     /* a collective that makes a communicator with the same members */
     HT_MPI_CREATE,  /* a collective that makes one with other members */
@@ -73,6 +78,26 @@ static inline bool ht_mpi_is_numbered(unsigned kind)
     return kind >= HT_MPI_COLLECTIVE && kind <= HT_MPI_BRIDGE;
 }
 
+static inline bool ht_mpi_sends(unsigned kind)
+{
+    return kind == HT_MPI_SEND || kind == HT_MPI_SEND_INIT || kind == HT_MPI_EXCHANGE;
+}
+
+static inline bool ht_mpi_receives(unsigned kind)
+{
+    return kind == HT_MPI_RECV || kind == HT_MPI_RECV_INIT || kind == HT_MPI_EXCHANGE;
+}
+
+static inline bool ht_mpi_is_persistent(unsigned kind)
+{
+    return kind == HT_MPI_SEND_INIT || kind == HT_MPI_RECV_INIT;
+}
+
+static inline bool ht_mpi_makes_request(struct ht_mpi_row row)
+{
+    return row.request && (row.kind < HT_MPI_START || row.kind > HT_MPI_STATUS);
+}
+
 #define HT_MPI_MULTIPLIER UINT32_C(0x9e3779b1)
 
 /* Spreads both MPICH's consecutive numbers and Open MPI's aligned addresses. */
@@ -95,8 +120,8 @@ struct __attribute__((may_alias)) ht_mpi_arguments {
         struct {
             int32_t source, source_tag;
         };
-        uintptr_t
-            requests; /* the address of an array, or one request's handle; 0 once a test has succeeded */
+        uintptr_t requests; /* an array's address, a handle, or a START's sum of them; 0 once a test has
+                               succeeded */
     };
 };
 _Static_assert(sizeof(struct ht_mpi_arguments) <= sizeof(uintptr_t) * HT_CALL_ARGS, "arguments must fit");

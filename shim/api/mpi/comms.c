@@ -2,6 +2,7 @@
  * parent's id, the number of the collective that made it, and its members. */
 #include "shim/api/mpi/comms.h"
 
+#include "shim/api/mpi/channels.h"
 #include "shim/api/mpi/library.h"
 #include "shim/base/system.h"
 
@@ -48,6 +49,7 @@ static void enter(uint32_t handle, struct ht_mpi_comm comm)
 {
     uint64_t id = comm.local && comm.peers ? comm.id : 0;
 
+    ht_mpi_channels_reset(handle);
     pthread_mutex_lock(&lock);
     struct ht_mpi_comm *entry = handle ? entry_for(handle) : NULL;
     if (entry) {
@@ -139,6 +141,16 @@ void ht_mpi_comm_freed(uint32_t handle)
     pthread_mutex_lock(&lock);
     ht_mpi_comm_place(handle)->freed = true;
     pthread_mutex_unlock(&lock);
+}
+
+int ht_mpi_peer_of(const struct ht_mpi_comm *comm, int rank)
+{
+    if (rank == ht_mpi.any_source)
+        return HT_MPI_ANYONE;
+    if (rank == ht_mpi.root)
+        return ht_mpi.rank;
+    rank = ht_mpi_world_rank(comm->peers, rank);
+    return rank < 0 ? HT_MPI_NOBODY : rank;
 }
 
 bool ht_mpi_comm_read(const struct ht_mpi_comm *entry, struct ht_mpi_comm *copy)

@@ -56,6 +56,10 @@ void ht_mpi_comm_made(const struct ht_call *call, enum ht_mpi_kind kind, uintptr
 /* Slow path. The entry stays until its place is needed, since requests may outlive their communicator. */
 void ht_mpi_comm_freed(uint32_t handle);
 
+/* Any context. Returns a peer or root as a world rank, or as one of these. */
+enum { HT_MPI_ANYONE = -1, HT_MPI_NOBODY = -2 };
+int ht_mpi_peer_of(const struct ht_mpi_comm *comm, int rank);
+
 /* Any context. Copies an entry; returns false if it is empty or is being replaced. */
 bool ht_mpi_comm_read(const struct ht_mpi_comm *entry, struct ht_mpi_comm *copy);
 

@@ -9,15 +9,11 @@
 #include "shim/base/system.h"
 #include "shim/log/log.h"
 
-#include <string.h>
-
 enum {
-    MAX_LISTED_REQUESTS = 64,
+    LISTED_REQUESTS = 64,
+    MAX_LISTED_REQUESTS = 128, /* past the first limit, only one for each further peer */
     MAX_EXAMINED_REQUESTS = 65536,
-    PROCESS_BYTES = 8000,
     DEFINITION_BYTES = 12288,
-    ANY = -1,
-    NOBODY = -2,
 };
 
 /* A call that is open has a live communicator; a request's or a past call's may have been freed since. */
@@ -39,21 +35,10 @@ static void define_comm(const struct ht_mpi_comm *comm)
     ht_log_define_as(&json, comm->id);
 }
 
-/* Returns a peer or root as a world rank, ANY or NOBODY. */
-static int world_rank(const struct ht_mpi_comm *comm, int rank)
-{
-    if (rank == ht_mpi.any_source)
-        return ANY;
-    if (rank == ht_mpi.root)
-        return ht_mpi.rank;
-    rank = ht_mpi_world_rank(comm->peers, rank);
-    return rank < 0 ? NOBODY : rank;
-}
-
 static void add_peer(struct ht_text *json, const char *key, const struct ht_mpi_comm *comm, int rank)
 {
-    rank = world_rank(comm, rank);
-    if (rank != NOBODY)
+    rank = ht_mpi_peer_of(comm, rank);
+    if (rank != HT_MPI_NOBODY)
         ht_json_int(json, key, rank);
 }
 
@@ -64,7 +49,7 @@ static void add_peers(struct ht_text *json, const struct ht_mpi_row *row,
     if (ht_mpi_is_numbered(row->kind) && !HT_LOAD(ht_mpi_lost_track))
         ht_json_int(json, "number", arguments->number);
     if (row->peer) {
-        const char *key = row->kind == HT_MPI_COLLECTIVE ? "root" : row->kind == HT_MPI_RECV ? "from" : "to";
+        const char *key = row->kind == HT_MPI_COLLECTIVE ? "root" : ht_mpi_sends(row->kind) ? "to" : "from";
         add_peer(json, key, comm, arguments->peer);
     }
     if (row->kind == HT_MPI_EXCHANGE)
@@ -96,19 +81,34 @@ static void add_operation(struct ht_text *json, unsigned id, const struct ht_mpi
     }
 }
 
-static void add_named(struct ht_text *json, unsigned id, const struct ht_mpi_arguments *arguments,
-                      enum age age)
-{
-    ht_json_object(json, NULL);
-    ht_json_string(json, "name", ht_call_info(id)->name);
-    add_operation(json, id, arguments, age);
-    ht_json_end_object(json);
-}
-
 struct listing {
     struct ht_text *json;
     int64_t listed, unknown;
+    uint64_t peers[MAX_LISTED_REQUESTS];
 };
+
+static uint64_t peer_key(const struct ht_mpi_request *request)
+{
+    bool sends = ht_mpi_sends(ht_mpi_row_of(request->id)->kind);
+    return ht_mpi_channel_key(request->arguments.comm, request->arguments.peer, sends);
+}
+
+static bool has_room(const struct listing *listing, const struct ht_mpi_request *request)
+{
+    for (int64_t i = 0; listing->listed >= LISTED_REQUESTS && i < listing->listed; i++)
+        if (listing->peers[i] == peer_key(request))
+            return false;
+    return listing->listed < MAX_LISTED_REQUESTS;
+}
+
+static void add_later(struct ht_text *json, const char *key, const struct ht_mpi_request *request,
+                      enum ht_mpi_direction direction)
+{
+    const struct ht_mpi_channel *channel = ht_mpi_request_channel(request, direction);
+
+    if (channel && channel->tallies[direction].count != request->numbers[direction])
+        ht_json_int(json, key, (uint32_t)(channel->tallies[direction].count - request->numbers[direction]));
+}
 
 static void list_request(struct listing *listing, uint32_t handle)
 {
@@ -116,13 +116,21 @@ static void list_request(struct listing *listing, uint32_t handle)
 
     if (ht_mpi_request_is_done(handle))
         return;
-    if (listing->listed == MAX_LISTED_REQUESTS || HT_LOAD(ht_mpi_lost_track) ||
-        !ht_mpi_request_read(handle, &request)) {
+    bool known = !HT_LOAD(ht_mpi_lost_track) && ht_mpi_request_read(handle, &request);
+    if (known && ht_mpi_request_is_unstarted(&request))
+        return;
+    if (!known || !has_room(listing, &request)) {
         listing->unknown++;
         return;
     }
-    add_named(listing->json, request.id, &request.arguments, PENDING);
-    listing->listed++;
+    ht_json_object(listing->json, NULL);
+    ht_json_string(listing->json, "name", ht_call_info(request.id)->name);
+    add_operation(listing->json, request.id, &request.arguments, PENDING);
+    add_later(listing->json, "later", &request, HT_MPI_OUT);
+    add_later(listing->json, ht_mpi_row_of(request.id)->kind == HT_MPI_EXCHANGE ? "recv_later" : "later",
+              &request, HT_MPI_IN);
+    ht_json_end_object(listing->json);
+    listing->peers[listing->listed++] = peer_key(&request);
 }
 
 static void list_array(struct listing *listing, uintptr_t address, int64_t count)
@@ -169,7 +177,7 @@ static struct other_tests other_tests_of(const struct ht_call *call, const struc
 static void add_requests(struct ht_text *json, const struct ht_mpi_row *row,
                          const struct ht_mpi_arguments *arguments, const struct other_tests *others)
 {
-    struct listing listing = {json, 0, others->more};
+    struct listing listing = {.json = json, .unknown = others->more};
 
     ht_json_array(json, "requests");
     if (row->count)
@@ -221,74 +229,10 @@ void ht_mpi_json_send(struct ht_text *json, const struct ht_call *call)
 {
     unsigned kind = ht_mpi_row_of(call->id)->kind;
 
-    if (ht_mpi.flavour != HT_MPI_UNKNOWN && (kind == HT_MPI_SEND || kind == HT_MPI_EXCHANGE))
-        add_named(json, call->id, (const struct ht_mpi_arguments *)call->arg, PAST);
-}
-
-static void add_history(struct ht_text *json, const struct ht_mpi_comm *comm, uint32_t depth)
-{
-    char key[20], buffer[HT_MPI_HISTORY * 48];
-    struct ht_text text = HT_TEXT(buffer);
-    uint32_t begun = comm->next - 1;
-
-    ht_text_int(&text, begun);
-    for (uint32_t age = 0; age < depth; age++) {
-        unsigned place = (begun - age) % HT_MPI_HISTORY, id = comm->ids[place];
-        if (!ht_mpi_is_numbered(ht_mpi_row_of(id)->kind))
-            break;
-        ht_text_format(&text, " %s", ht_call_info(id)->name + strlen("MPI_"));
-
-        int root = ht_mpi_row_of(id)->peer ? world_rank(comm, comm->roots[place]) : NOBODY;
-        if (root >= 0)
-            ht_text_format(&text, ":%d", root);
-    }
-    ht_json_string(json, HT_FORMAT(key, "%lx", comm->id), buffer);
-}
-
-/* Lists communicators of several members until the room is used up. Returns false if some did not fit. */
-static bool add_histories(struct ht_text *json, size_t limit, uint32_t depth, bool freed_too)
-{
-    const struct ht_mpi_comm *world = ht_mpi_comm_place((uint32_t)ht_mpi.world);
-    struct ht_mpi_comm comm;
-
-    if (ht_mpi_comm_read(world, &comm))
-        add_history(json, &comm, HT_MPI_HISTORY - 1);
-    for (const struct ht_mpi_comm *entry = ht_mpi_comms; entry < ht_mpi_comms + ht_mpi_comms_used();
-         entry++) {
-        if (entry == world || !ht_mpi_comm_read(entry, &comm) || (comm.freed && !freed_too) ||
-            (comm.local == comm.peers && comm.local->size == 1))
-            continue;
-
-        size_t before = json->length;
-        add_history(json, &comm, depth);
-        if (json->length > limit) {
-            ht_json_rewind(json, before);
-            return false;
-        }
-    }
-    return true;
-}
-
-void ht_mpi_describe_process(struct ht_text *json)
-{
-    /* The oldest entry of a history is left out: a collective that is just beginning overwrites it. */
-    static const struct {
-        uint32_t depth;
-        bool freed_too;
-    } attempts[] = {{HT_MPI_HISTORY - 1, true}, {HT_MPI_HISTORY - 1, false}, {1, false}, {0, false}};
-    size_t limit = json->length + PROCESS_BYTES;
-
-    if (HT_LOAD(ht_mpi.flavour) == HT_MPI_UNKNOWN || HT_LOAD(ht_mpi_lost_track))
+    if (ht_mpi.flavour == HT_MPI_UNKNOWN || !ht_mpi_sends(kind))
         return;
-    ht_json_object(json, "collectives");
-    if (json->overflow)
-        return;
-
-    size_t start = json->length;
-    for (size_t i = 0; i < HT_COUNT(attempts); i++) {
-        ht_json_rewind(json, start);
-        if (add_histories(json, limit, attempts[i].depth, attempts[i].freed_too))
-            break;
-    }
+    ht_json_object(json, NULL);
+    ht_json_string(json, "name", ht_call_info(call->id)->name);
+    add_operation(json, call->id, (const struct ht_mpi_arguments *)call->arg, PAST);
     ht_json_end_object(json);
 }

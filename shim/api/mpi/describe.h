@@ -7,6 +7,5 @@
 void ht_mpi_describe(struct ht_text *json, const struct ht_call *call, bool open);
 void ht_mpi_describe_loop(struct ht_text *json, const struct ht_call *call, const struct ht_slot *slot,
                           uint32_t tests);
-void ht_mpi_describe_process(struct ht_text *json);
 
 #endif

@@ -4,6 +4,7 @@
 #include "shim/api/mpi/exit.h"
 #include "shim/api/mpi/library.h"
 #include "shim/api/mpi/requests.h"
+#include "shim/api/mpi/summary.h"
 #include "shim/base/system.h"
 #include "shim/log/log.h"
 #include "shim/stack/python.h"
@@ -16,7 +17,21 @@
 
 #include <errno.h>
 
+/* Every rank of a healthy job logs this. It serves only if the rank has gone before it could answer a round.
+ */
+#define FINALIZE_SUMMARY_BYTES 1500
+
 bool ht_mpi_lost_track;
+
+/* MPI_THREAD_MULTIPLE is the highest level, and no less than this in any ABI. */
+static bool allows_concurrent_calls(void)
+{
+    enum { THREAD_MULTIPLE = 3 };
+    int (*query)(int *level) = ht_mpi_function("PMPI_Query_thread");
+    int level;
+
+    return !query || query(&level) != HT_MPI_SUCCESS || level >= THREAD_MULTIPLE;
+}
 
 void ht_mpi_initialized(bool known)
 {
@@ -29,6 +44,7 @@ void ht_mpi_initialized(bool known)
     if (known)
         ht_mpi_recognize();
     if (known && ht_mpi.flavour != HT_MPI_UNKNOWN) {
+        ht_mpi_concurrent = allows_concurrent_calls();
         ht_mpi_comms_start();
         ht_mpi_datatypes_start();
         ht_process_set_rank(ht_mpi.rank, ht_mpi.size);
@@ -36,6 +52,7 @@ void ht_mpi_initialized(bool known)
     ht_log_begin(&json, "mpi_init");
     ht_json_int(&json, "size", ht_mpi.flavour != HT_MPI_UNKNOWN ? ht_mpi.size : ht_identity.launch.size);
     ht_json_string(&json, "flavour", flavours[ht_mpi.flavour]);
+    ht_json_bool(&json, "counts", true);
     if (ht_mpi.rank == 0 && ht_mpi.version[0])
         ht_json_string(&json, "library", ht_mpi.version);
     ht_log_event(&json);
@@ -47,7 +64,7 @@ void ht_mpi_initialized(bool known)
 void ht_mpi_finalizing(struct ht_slot *slot)
 {
     int saved = errno;
-    char buffer[2048];
+    char buffer[2048 + FINALIZE_SUMMARY_BYTES];
     struct ht_text json = HT_TEXT(buffer);
     size_t open = (size_t)(ht_next_call(slot) - slot->recent);
 
@@ -57,6 +74,7 @@ void ht_mpi_finalizing(struct ht_slot *slot)
     for (size_t age = 1; age < HT_RECENT; age++)
         ht_mpi_json_send(&json, &slot->recent[(open - age) % HT_RECENT]);
     ht_json_end_array(&json);
+    ht_mpi_json_summary(&json, FINALIZE_SUMMARY_BYTES);
     ht_log_event(&json);
     errno = saved;
 }

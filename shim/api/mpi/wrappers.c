@@ -85,6 +85,8 @@ STEP void record(struct ht_mpi_arguments *arguments, struct shape shape, const u
         arguments->requests = row.count ? a[row.request] : low_half_at(a[row.request]);
     if (row.kind == HT_MPI_STATUS)
         arguments->requests = (uint32_t)a[row.request];
+    if (row.kind == HT_MPI_START)
+        arguments->requests = ht_mpi_requests_sum(a[row.request], row.count ? (int)a[row.count] : 1);
     if (ht_mpi_is_numbered(row.kind))
         arguments->number = count_collective(shape, a);
 }
@@ -103,15 +105,19 @@ STEP void before(struct ht_slot *slot, const struct ht_mpi_arguments *arguments,
         ht_mpi_datatype_freed(low_half_at(a[shape.row.out]));
 }
 
-STEP void keep_request(uint32_t handle, unsigned id, const struct ht_mpi_arguments *arguments)
+STEP void keep_request(uint32_t handle, struct shape shape, const struct ht_mpi_arguments *arguments)
 {
     uint32_t key = ht_mpi_request_key(handle);
     struct ht_mpi_request *request = ht_mpi_request_place(key);
 
     if (!HT_LIKELY(request->key == key))
         request = ht_mpi_request_claim(key);
-    request->id = id;
+    request->id = shape.id;
     request->arguments = *arguments;
+    if (ht_mpi_is_persistent(shape.row.kind))
+        request->numbers[HT_MPI_OUT] = request->numbers[HT_MPI_IN] = 0;
+    else
+        ht_mpi_count_messages(shape.row.kind, arguments, request->numbers);
 }
 
 /* When it has returned MPI_SUCCESS and, if it is a test, has found something. */
@@ -128,8 +134,13 @@ STEP void after(struct ht_call *call, struct shape shape, const uintptr_t *a)
         ht_mpi_datatype_committed(a[row.out]);
     if (row.kind == HT_MPI_INIT)
         ht_mpi_initialized(true);
-    if (row.request && row.kind != HT_MPI_WAIT && row.kind != HT_MPI_STATUS)
-        keep_request(*(const uint32_t *)a[row.request], shape.id, arguments);
+    if (row.kind == HT_MPI_START)
+        ht_mpi_requests_started(a[row.request], row.count ? (int)arguments->count : 1,
+                                (uint32_t)arguments->requests);
+    if (row.kind == HT_MPI_CANCEL)
+        ht_mpi_request_cancelled(low_half_at(a[row.request]));
+    if (ht_mpi_makes_request(row))
+        keep_request(*(const uint32_t *)a[row.request], shape, arguments);
 }
 
 STEP int finish(struct ht_slot *slot, struct ht_call *call, struct shape shape, const uintptr_t *a,
@@ -139,6 +150,9 @@ STEP int finish(struct ht_slot *slot, struct ht_call *call, struct shape shape, 
         ht_leave_in_vain(slot);
         return result;
     }
+    /* A receive that fails, as for a message that is too long, has taken that message all the same. */
+    if (!shape.row.request)
+        ht_mpi_count_messages(shape.row.kind, (const struct ht_mpi_arguments *)call->arg, (uint32_t[2]){0});
     if (HT_LIKELY(result == HT_MPI_SUCCESS))
         after(call, shape, a);
     ht_leave(slot);

@@ -28,8 +28,8 @@ template <class... Arguments> struct Signature<int(Arguments...)> {
 };
 
 // clang-format off
-enum Kind { TIMED, INIT, FINALIZE, ABORT, SEND, RECV, EXCHANGE, WAIT, STATUS, COLLECTIVE, DUP, CREATE, BRIDGE,
-            SUBSET, FOREIGN, FREE_COMM, COMMIT, FREE_TYPE };
+enum Kind { TIMED, INIT, FINALIZE, ABORT, SEND, RECV, EXCHANGE, SEND_INIT, RECV_INIT, PROBE, START, CANCEL,
+            WAIT, STATUS, COLLECTIVE, DUP, CREATE, BRIDGE, SUBSET, FOREIGN, FREE_COMM, COMMIT, FREE_TYPE };
 // clang-format on
 
 template <class Function, class Count, Kind kind, int arity, int comm, int peer, int tag, int count,

@@ -36,6 +36,12 @@ static int64_t lead_with(struct ht_tally own, struct ht_tally other, int tag)
                                                                                : UNKNOWN;
 }
 
+static bool share_channel(const struct ht_operation *one, const struct ht_operation *other)
+{
+    return one->kind == other->kind && one->group == other->group && one->peer == other->peer &&
+           one->tag % HT_TAG_BUCKETS == other->tag % HT_TAG_BUCKETS;
+}
+
 /* Says whether all that one side is ahead by is an operation and others that its rank waits for. */
 static bool waits_explain_lead(const struct ht_operations *waits, const struct ht_operation *operation,
                                struct ht_tally own, struct ht_tally other)
@@ -43,9 +49,7 @@ static bool waits_explain_lead(const struct ht_operations *waits, const struct h
     int64_t ahead = lead(own.count, other.count);
 
     for (const struct ht_operation *wait = waits->items; wait < waits->items + waits->count; wait++) {
-        if (wait->kind == operation->kind && wait->group == operation->group &&
-            wait->peer == operation->peer && wait->tag % HT_TAG_BUCKETS == operation->tag % HT_TAG_BUCKETS &&
-            wait->later < ahead) {
+        if (share_channel(wait, operation) && wait->later < ahead) {
             own.count--;
             own.sum -= ht_tag_hash(wait->tag);
         }
@@ -59,6 +63,7 @@ struct question {
     const struct ht_operations *waits; /* all those of its rank */
     const struct ht_operation *operation;
     int sender, receiver;
+    bool oldest; /* it began before any rank was looked at, so all that came before it is counted */
 };
 
 /* The receives with wildcards that may have taken, or may yet take, a message with a whole envelope. */
@@ -94,7 +99,7 @@ static bool all_are_taken(const struct question *q, uint32_t taken)
     const int senders[] = {q->sender, HT_ANY};
     const int tags[] = {q->operation->tag, HT_ANY};
 
-    for (size_t s = 0; s < HT_COUNT(senders); s++) {
+    for (size_t s = 0; s < (q->oldest ? HT_COUNT(senders) : 1); s++) {
         for (size_t t = 0; t < HT_COUNT(tags); t++) {
             struct ht_channel all =
                 ht_channels_within(q->traffic, q->operation->group, senders[s], q->receiver, tags[t]);
@@ -161,12 +166,30 @@ static enum ht_match judge_send(const struct question *q)
     return rivals.count && !rivals.pending && left && alone ? HT_SEEMS_UNMATCHED : HT_MAYBE_MATCHED;
 }
 
-static enum ht_match judge(const struct ht_graph *graph, struct ht_traffic *traffic, int rank,
-                           const struct ht_operation *operation)
+/* Returns the first of the ranks' snapshots. */
+static const struct ht_event *first_look(const struct ht_graph *graph)
 {
+    const struct ht_event *first = NULL;
+
+    for (int rank = 0; rank < graph->job->size; rank++) {
+        const struct ht_snapshot *snapshot = graph->episode->ranks[rank].snapshot;
+        if (snapshot && (!first || ht_seconds_between(first, snapshot->event) < 0))
+            first = snapshot->event;
+    }
+    return first;
+}
+
+static enum ht_match judge(const struct ht_graph *graph, struct ht_traffic *traffic,
+                           const struct ht_event *first, int rank, const struct ht_operation *operation)
+{
+    const struct ht_event *look = graph->episode->ranks[rank].snapshot->event;
     bool sends = operation->kind == HT_OP_SEND;
-    struct question q = {traffic, &graph->vertices.items[rank].operations, operation,
-                         sends ? rank : operation->peer, sends ? operation->peer : rank};
+    struct question q = {traffic,
+                         &graph->vertices.items[rank].operations,
+                         operation,
+                         sends ? rank : operation->peer,
+                         sends ? operation->peer : rank,
+                         ht_number(operation->call, "seconds", 0) >= ht_seconds_between(first, look)};
 
     /* A rank that exited without finalizing took its messages with it, whatever it had started. */
     if (operation->peer != HT_ANY && graph->vertices.items[operation->peer].kind == HT_RANK_FINALIZING &&
@@ -188,8 +211,17 @@ static void match_waits(const struct ht_graph *graph, int rank, struct ht_operat
             send->match = other->items[i].match = HT_MATCHED;
 }
 
+/* Nothing tells in which order threads began their blocking calls, so each may be later than the others. */
+static void allow_for_threads(const struct ht_operations *own, struct ht_operation *operation)
+{
+    for (const struct ht_operation *other = own->items; other < own->items + own->count; other++)
+        operation->later += other->thread != operation->thread && !other->request && !other->probe &&
+                            !operation->probe && share_channel(other, operation);
+}
+
 static void match_api(struct ht_graph *graph, const struct ht_translator *api)
 {
+    const struct ht_event *first = first_look(graph);
     struct ht_traffic *traffic = NULL;
 
     for (int rank = 0; rank < graph->job->size; rank++) {
@@ -202,7 +234,8 @@ static void match_api(struct ht_graph *graph, const struct ht_translator *api)
                 continue;
             if (counted) {
                 traffic = traffic ? traffic : ht_read_traffic(graph, api);
-                operation->match = judge(graph, traffic, rank, operation);
+                allow_for_threads(own, operation);
+                operation->match = judge(graph, traffic, first, rank, operation);
             } else if (operation->kind == HT_OP_SEND) {
                 match_waits(graph, rank, operation);
             }

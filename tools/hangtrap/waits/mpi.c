@@ -41,10 +41,10 @@ static struct ht_operation as_receive(struct ht_operation operation, int from,
 {
     operation.kind = HT_OP_RECEIVE;
     operation.peer = from;
-    /* MPI_Mprobe takes its message out of the queue, but MPI_Improbe has not while it is repeated. */
-    operation.probe = HAS_WORD(operation.name, "_probe", "_iprobe", "_improbe");
+    operation.probe = HAS_WORD(operation.name, "probe");
     if (ht_get(arguments, "recv_tag")) {
         operation.tag = (int)ht_int(arguments, "recv_tag", HT_ANY);
+        operation.later = (uint32_t)ht_int(arguments, "recv_later", 0);
         operation.bytes = -1; /* the size of an exchange is that of its send */
     }
     return operation;

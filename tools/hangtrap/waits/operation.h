@@ -41,7 +41,7 @@ struct ht_operation {
     bool request;  /* an earlier call started it */
 
     /* Sends and receives. */
-    bool probe; /* it looks at a message and leaves it there */
+    bool probe; /* it waits for a message that no receive has taken */
     int tag;
     uint32_t later; /* how many more the rank has started since, in its channel and direction */
     enum ht_send_mode mode;

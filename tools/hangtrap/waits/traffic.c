@@ -69,18 +69,22 @@ static void enter(struct ht_traffic *traffic, uint64_t group, int sender, int re
         &part);
 }
 
-/* The shim's figure for receives that may be pending covers requests only. */
-static uint32_t blocking_receives(const struct ht_vertex *vertex, uint64_t group, int sender, int tag)
+/* The shim counts a blocking call only when it returns. */
+static void enter_open_calls(struct ht_traffic *traffic, int rank)
 {
-    uint32_t count = 0;
+    const struct ht_operations *operations = &traffic->graph->vertices.items[rank].operations;
 
-    for (size_t i = 0; i < vertex->operations.count; i++) {
-        const struct ht_operation *operation = &vertex->operations.items[i];
-        count += operation->kind == HT_OP_RECEIVE && !operation->request && !operation->probe &&
-                 operation->group == group && operation->peer == sender &&
-                 bucket_of(operation->tag) == bucket_of(tag);
+    for (size_t i = 0; i < operations->count; i++) {
+        const struct ht_operation *open = &operations->items[i];
+        struct ht_tally one = {1, ht_tag_hash(open->tag), open->tag};
+
+        if (open->api != traffic->api || open->request || open->probe)
+            continue;
+        if (open->kind == HT_OP_SEND)
+            enter(traffic, open->group, rank, open->peer, open->tag, (struct ht_channel){.sent = one});
+        if (open->kind == HT_OP_RECEIVE)
+            enter(traffic, open->group, open->peer, rank, open->tag, (struct ht_channel){.posted = one});
     }
-    return count;
 }
 
 /* Reads PEER:TAG:SENT:POSTED[:PENDING[:SUM:SUM]], or PEER:TAG after a cancellation. Returns the rest of the
@@ -104,8 +108,7 @@ static const char *read_channel(struct ht_traffic *traffic, int rank, uint64_t g
     int tag = (int)fields[1];
     struct ht_tally sent = {(uint32_t)fields[2], (uint32_t)fields[5], tag};
     struct ht_tally posted = {(uint32_t)fields[3], (uint32_t)fields[6], tag};
-    uint32_t pending =
-        (uint32_t)fields[4] + blocking_receives(&traffic->graph->vertices.items[rank], group, peer, tag);
+    uint32_t pending = (uint32_t)fields[4];
     bool cancelled = count < 4;
 
     if (count < MOST_FIELDS) {
@@ -136,6 +139,7 @@ struct ht_traffic *ht_read_traffic(const struct ht_graph *graph, const struct ht
                 text = read_channel(traffic, rank, group, text);
             traffic->damaged[rank] |= !text;
         }
+        enter_open_calls(traffic, rank);
     }
     return traffic;
 }
@@ -162,16 +166,26 @@ struct ht_channel ht_channels_within(const struct ht_traffic *traffic, uint64_t 
     return total;
 }
 
-/* A group with no channels is listed only among the collectives. One that is in neither list is forgotten. */
-static bool has_listed(const struct ht_traffic *traffic, const char *key, int rank)
+static bool waits_on(const struct ht_vertex *vertex, uint64_t id)
 {
-    const struct ht_value *record = traffic->graph->vertices.items[rank].counts;
-    const struct ht_value *groups = ht_get(record, traffic->api->traffic_key);
+    for (size_t i = 0; i < vertex->operations.count; i++)
+        if (vertex->operations.items[i].group == id)
+            return true;
+    return false;
+}
+
+/* A group is not listed if it has no channels, but also if the rank has forgotten it. */
+static bool has_listed(const struct ht_traffic *traffic, uint64_t id, const char *key, int rank)
+{
+    const struct ht_vertex *vertex = &traffic->graph->vertices.items[rank];
+    const struct ht_value *groups = ht_get(vertex->counts, traffic->api->traffic_key);
 
     if (!groups || traffic->damaged[rank])
         return false;
-    return ht_get(groups, key) ||
-           (!ht_flag(record, "traffic_cut") && ht_get(ht_get(record, traffic->api->collectives_key), key));
+    if (ht_get(groups, key))
+        return true;
+    return !ht_flag(vertex->counts, "traffic_cut") &&
+           (ht_get(ht_get(vertex->counts, traffic->api->collectives_key), key) || waits_on(vertex, id));
 }
 
 bool ht_has_all_counts(struct ht_traffic *traffic, uint64_t id, int rank)
@@ -181,12 +195,12 @@ bool ht_has_all_counts(struct ht_traffic *traffic, uint64_t id, int rank)
     if (!group->key)
         group->key = ht_sprintf("%" PRIx64, id);
     if (rank != HT_ANY)
-        return has_listed(traffic, group->key, rank);
+        return has_listed(traffic, id, group->key, rank);
     if (group->members == UNASKED) {
         struct ht_members members = ht_members_of(traffic->graph->job, id);
         group->members = members.count ? ALL_COUNTED : SOME_UNCOUNTED;
         for (size_t i = 0; i < members.count; i++)
-            if (!has_listed(traffic, group->key, members.items[i]))
+            if (!has_listed(traffic, id, group->key, members.items[i]))
                 group->members = SOME_UNCOUNTED;
     }
     return group->members == ALL_COUNTED;
