@@ -22,7 +22,7 @@ struct python_stack {
     struct ht_python_reader reader;
     const char *unread;        /* why there are no frames, or NULL */
     struct ht_text definition; /* open; its length is 0 if there are no frames */
-    unsigned frames;
+    unsigned frames, most_frames;
     bool in_run; /* a run is the frames of one call of the function that runs bytecode */
     char buffer[HT_RECORD_MAX], string[1024];
 };
@@ -31,12 +31,13 @@ static struct python_stack captured; /* the watchdog's */
 static struct python_stack shared;   /* that of whichever thread has set `shared_is_busy` */
 static uint32_t shared_is_busy;
 
-static void begin_frames(struct python_stack *stack)
+static void begin_frames(struct python_stack *stack, unsigned most_frames)
 {
     struct ht_text *json = &stack->definition;
 
     *json = HT_TEXT(stack->buffer);
     stack->frames = 0;
+    stack->most_frames = most_frames;
     stack->in_run = false;
     ht_log_begin_definition(json, "python");
     ht_json_hex(json, "interpreter", stack->reader.module);
@@ -65,7 +66,7 @@ static void end_frames(struct python_stack *stack, bool cut)
 
 static bool has_room(const struct python_stack *stack)
 {
-    return !stack->reader.failed && stack->frames < MAX_FRAMES &&
+    return !stack->reader.failed && stack->frames < stack->most_frames &&
            stack->definition.length + FRAME_BYTES < sizeof stack->buffer;
 }
 
@@ -113,11 +114,11 @@ static bool is_entry(struct ht_python_reader *reader, uintptr_t frame)
                                       (reader->minor == 11 ? 1 : OWNED_BY_C);
 }
 
-static void add_frames(struct python_stack *stack, uintptr_t frame)
+static void add_frames(struct python_stack *stack, uintptr_t frame, unsigned most)
 {
     struct ht_python_reader *reader = &stack->reader;
 
-    begin_frames(stack);
+    begin_frames(stack, most);
     for (; frame && has_room(stack); frame = ht_python_field(reader, frame, FRAME_CALLER)) {
         bool entry = is_entry(reader, frame);
         if (reader->minor >= 12 && entry) {
@@ -181,7 +182,7 @@ static bool read_frames(struct python_stack *stack, int tid, int reads)
     for (int read = 0; state && read < reads; read++) {
         int64_t before = ht_thread_cpu_ns(tid);
         ht_python_restart(reader);
-        add_frames(stack, innermost_frame(reader, state));
+        add_frames(stack, innermost_frame(reader, state), MAX_FRAMES);
         uint64_t hash = ht_hash_string(HT_HASH_SEED, stack->buffer);
         if (!belongs_to(reader, state, tid) || (read && hash != first))
             return false;
@@ -242,6 +243,28 @@ void ht_json_python_here(struct ht_text *json)
     HT_STORE(shared_is_busy, 0);
 }
 
+bool ht_python_own_state(const struct ht_python_reader **found, uintptr_t *state)
+{
+    if (!HT_CAS(shared_is_busy, 0, 1))
+        return false;
+    *found = ht_python_find(&shared.reader) && !shared.reader.unsupported ? &shared.reader : NULL;
+    ht_python_restart(&shared.reader);
+    *state = *found ? find_state(&shared.reader, ht_gettid()) : 0;
+    HT_STORE(shared_is_busy, 0);
+    return true;
+}
+
+bool ht_python_define_own(uintptr_t frame, unsigned most, uint64_t *id)
+{
+    if (!HT_CAS(shared_is_busy, 0, 1))
+        return false;
+    ht_python_restart(&shared.reader);
+    add_frames(&shared, frame, most);
+    *id = shared.reader.failed ? 0 : ht_log_define(&shared.definition);
+    HT_STORE(shared_is_busy, 0);
+    return true;
+}
+
 /* A traceback is a list that starts at the outermost frame. */
 static void add_traceback(struct python_stack *stack, uintptr_t traceback)
 {
@@ -253,7 +276,7 @@ static void add_traceback(struct python_stack *stack, uintptr_t traceback)
          traceback = ht_python_word(reader, traceback + TRACEBACK_NEXT))
         last[count++ % MAX_FRAMES] = traceback;
     reader->failed |= traceback != 0;
-    begin_frames(stack);
+    begin_frames(stack, MAX_FRAMES);
     while (count && has_room(stack)) {
         traceback = last[--count % MAX_FRAMES];
         uintptr_t frame = ht_python_word(reader, traceback + TRACEBACK_FRAME);

@@ -28,6 +28,7 @@ enum {
 };
 
 enum ht_python_field {
+    RUNTIME_FINALIZING,
     RUNTIME_INTERPRETERS,
     INTERPRETER_NEXT,
     INTERPRETER_THREADS,
@@ -61,6 +62,7 @@ enum ht_python_field {
 /* clang-format off */
 static const short ht_python_offsets[HT_PYTHON_FIELDS][HT_PYTHON_NEWEST - HT_PYTHON_OLDEST + 1] = {
     /*                        3.8  3.9 3.10 3.11 3.12    3.13    3.14 */
+    [RUNTIME_FINALIZING]   = { 16,  16,  16,  24,  24,  P(32),  P(32)},
     [RUNTIME_INTERPRETERS] = { 32,  32,  32,  40,  40,  P(40),  P(40)},
     [INTERPRETER_NEXT]     = {  0,   0,   0,   0,   0,  P(64),  P(64)},
     [INTERPRETER_THREADS]  = {  8,   8,   8,  16,  72,  P(72),  P(72)},

@@ -8,9 +8,16 @@ import pytest
 from harness import PROGRAMS, ROOT, build, build_library, wait_for
 from pythons import headers_of, interpreter, on_each
 
-READER = ["shim/stack/python_find.c", "shim/stack/python_objects.c", "shim/stack/python_lines.c"]
 CHURN = PROGRAMS / "python/churn.py"
 DUMPS = int(os.environ.get("DUMPS", 12))
+
+
+def reader():
+    """What the library does not use of the shim is left out, and so needs no stand-in."""
+    others = ["shim/base/peek.c", "shim/base/json.c", "shim/base/system.c", "common/text.c"]
+    sources = [*sorted(ROOT.glob("shim/stack/python*.c")), *(ROOT / path for path in others)]
+    flags = ["-O2", "-fvisibility=hidden", "-ftls-model=initial-exec", "-ffunction-sections", "-Wl,--gc-sections"]
+    return build_library("python_reader.c", "libreader.so", *flags, *sources)
 
 
 @on_each
@@ -21,11 +28,15 @@ def test_the_offsets_are_those_of_the_interpreters_headers(job, name):
 
 @on_each
 def test_every_instruction_has_the_line_that_the_interpreter_gives_it(job, name):
-    sources = [ROOT / path for path in (*READER, "shim/base/peek.c", "common/text.c")]
-    library = build_library("python_reader.c", "libreader.so", *sources)
-    process = job.run(interpreter(name), PROGRAMS / "python/every_line.py", library, shim=False)
+    process = job.run(interpreter(name), PROGRAMS / "python/every_line.py", reader(), shim=False)
     assert process.status == 0, process.stderr
     assert int(process.stdout) > 10000
+
+
+@on_each
+def test_a_thread_is_told_its_own_place_until_there_are_too_many(job, name):
+    process = job.run(interpreter(name), PROGRAMS / "python/sites.py", reader(), shim=False)
+    assert process.status == 0, process.stderr
 
 
 def check_churn(frames):

@@ -43,6 +43,11 @@ static void check_threads(void)
     EITHER(INTERPRETER_SYS, PyInterpreterState, sysdict, interpreter_state.sysdict);
     EITHER(THREAD_NEXT, PyThreadState, next, thread_state.next);
     EITHER(THREAD_PTHREAD, PyThreadState, thread_id, thread_state.thread_id);
+#if PY_MINOR_VERSION >= 9
+    EITHER(RUNTIME_FINALIZING, _PyRuntimeState, _finalizing, runtime_state.finalizing);
+#else
+    FIELD(RUNTIME_FINALIZING, _PyRuntimeState, finalizing);
+#endif
 #if PY_MINOR_VERSION >= 11
     EITHER(INTERPRETER_THREADS, PyInterpreterState, threads.head, interpreter_state.threads_head);
     EITHER(THREAD_FRAME, PyThreadState, cframe, thread_state.current_frame);

@@ -1,15 +1,36 @@
 /* The shim's reader of Python objects as a library, which a Python program turns on itself through ctypes. */
-#include "shim/base/system.h"
+#include "shim/base/program.h"
 #include "shim/elf/modules.h"
+#include "shim/log/log.h"
+#include "shim/stack/python.h"
 #include "shim/stack/python_objects.h"
 
 #include <link.h>
+#include <string.h>
 
 static struct ht_python_reader reader;
 
-int64_t ht_now_ms(void)
+struct ht_program ht_program;
+
+void ht_log_begin_definition(struct ht_text *json, const char *type __attribute__((unused)))
 {
-    return 0;
+    ht_json_object(json, NULL);
+}
+
+/* The id is the address of the text. */
+uint64_t ht_log_define(struct ht_text *json)
+{
+    ht_json_end_object(json);
+    return (uintptr_t)strdup(json->data);
+}
+
+/* Returns the definition of the caller's place, having asked for it so many times. */
+__attribute__((visibility("default"))) const char *site(long times);
+const char *site(long times)
+{
+    while (--times > 0)
+        ht_python_site();
+    return (const char *)ht_python_site();
 }
 
 void ht_modules_each(bool (*visit)(const struct ht_module *module, void *context), void *context)
@@ -21,7 +42,7 @@ void ht_modules_each(bool (*visit)(const struct ht_module *module, void *context
 }
 
 /* Returns -1 if the reader gives up. */
-int line_at(uintptr_t code, int offset);
+__attribute__((visibility("default"))) int line_at(uintptr_t code, int offset);
 int line_at(uintptr_t code, int offset)
 {
     if (!ht_python_find(&reader) || reader.unsupported)
