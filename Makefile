@@ -94,7 +94,7 @@ $(BUILD)/obj/%.o: % $(BUILD)/obj/compiling Makefile
 $(LIBRARY): $(SHIM_OBJ) $(COMMON_OBJ) shim/exports.map
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,libhangtrap.so,-z,now,-z,defs,-z,nodelete,--build-id \
-	    -Wl,--version-script=shim/exports.map $(filter %.o,$^) -Wl,--as-needed -pthread -ldl -o $@
+	    -Wl,--version-script=shim/exports.map $(filter %.o,$^) -static-libgcc -Wl,--as-needed -pthread -ldl -o $@
 
 $(COMMAND): $(TOOL_OBJ) $(COMMON_OBJ)
 	@mkdir -p $(@D)

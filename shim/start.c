@@ -1,7 +1,7 @@
 /* The list of APIs, and the start, fork and exit of a process. This runs in every process that LD_PRELOAD
  * reaches, shells and launchers too. */
 #include "shim/base/program.h"
-#include "shim/elf/loader.h"
+#include "shim/elf/objects.h"
 #include "shim/log/console.h"
 #include "shim/pin/semaphore.h"
 #include "shim/state/process.h"
@@ -22,7 +22,6 @@ HT_LIST_APIS(&ht_libc_api, &ht_mpi_api, &ht_cuda_api, &ht_verbs_api, &ht_ucx_api
 static void in_forked_child(void)
 {
     int saved = errno;
-    ht_loader_forget();
     ht_process_forget();
     ht_table_forget();
     ht_slots_forget();
@@ -39,10 +38,9 @@ static void before_exit(int code, void *context __attribute__((unused)))
 
 static __attribute__((constructor)) void load(int argc, char **argv)
 {
-    if (ht_disabled()) {
-        pthread_atfork(NULL, NULL, ht_loader_forget); /* lookups are still routed */
+    ht_objects_prepare(); /* even when disabled, since calls still have to find their functions */
+    if (ht_disabled())
         return;
-    }
     int saved = errno;
     ht_program.argc = argc;
     ht_program.argv = argv;

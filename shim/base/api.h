@@ -59,19 +59,17 @@ struct ht_api {
 
     /* How the names begin that dlsym is to route; the last is NULL. See shim/elf/route.h. */
     const char *const *symbols;
-    /* Returns what dlsym is to give in place of `real`, for an API that has more wrappers than its exports.
-     */
-    void *(*route)(const char *name, void *real);
+    /* Returns what dlsym is to give, `real` or its `wrapper`, for an API that has its own rule. */
+    void *(*route)(const char *name, void *real, void *wrapper);
 
     /* For an API whose polls also report keep-alives: returns their interval, or 0 if they are off. */
     int64_t (*keepalive_ms)(void);
 
-    void (*at_load)(void);   /* in the shim's constructor, unless it is disabled */
-    void (*at_watch)(void);  /* on the thread that starts the watchdog, once that runs */
-    void (*at_tick)(void);   /* on the watchdog */
-    void (*at_unload)(void); /* a library may have been unloaded */
-    void (*at_fork)(void);   /* in the child */
-    void (*at_exit)(void);   /* on the thread that exits, which may be in a signal handler */
+    void (*at_load)(void);  /* in the shim's constructor, unless it is disabled */
+    void (*at_watch)(void); /* on the thread that starts the watchdog, once that runs */
+    void (*at_tick)(void);  /* on the watchdog */
+    void (*at_fork)(void);  /* in the child */
+    void (*at_exit)(void);  /* on the thread that exits, which may be in a signal handler */
 };
 
 /* For start.c. The list goes through a section, since another library's constructor can make a watched call

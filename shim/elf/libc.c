@@ -1,7 +1,7 @@
 #include "shim/elf/libc.h"
 
-#include "shim/elf/loader.h"
 #include "shim/elf/real.h"
+#include "shim/elf/unwinder.h"
 
 #include <errno.h>
 
@@ -9,7 +9,7 @@ int ht_real_sigaction(int signal, const struct sigaction *action, struct sigacti
 {
     static __typeof__(sigaction) *real;
     if (!real)
-        real = ht_real_find("sigaction", NULL, NULL);
+        real = ht_real_of_libc("sigaction");
     return real(signal, action, former);
 }
 
@@ -17,8 +17,10 @@ int ht_real_pthread_create(pthread_t *thread, const pthread_attr_t *attributes, 
                            void *argument)
 {
     static __typeof__(pthread_create) *real;
-    ht_loader_prepare();
+    /* Both use the loader, whose locks no other thread can hold before the first is made. */
+    ht_initial_objects();
+    ht_unwinder_library();
     if (!real)
-        real = ht_real_find("pthread_create", NULL, NULL);
+        real = ht_real_of_libc("pthread_create");
     return real ? real(thread, attributes, body, argument) : EAGAIN;
 }

@@ -1,121 +1,41 @@
 #include "shim/elf/real.h"
 
+#include "common/text.h"
 #include "shim/base/system.h"
-#include "shim/elf/keep.h"
-#include "shim/elf/loader.h"
 #include "shim/elf/symbols.h"
 
 #include <dlfcn.h>
 #include <errno.h>
-#include <sys/auxv.h>
+#include <string.h>
 
-/* NOLINTNEXTLINE(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker defines them */
-extern const char __ehdr_start[] __attribute__((visibility("hidden"))),
-    _etext[] __attribute__((visibility("hidden")));
-
-bool ht_is_own_code(const void *address)
+void *ht_real_of_libc(const char *name)
 {
-    return (uintptr_t)address >= (uintptr_t)__ehdr_start && (uintptr_t)address < (uintptr_t)_etext;
-}
+    void *found = NULL;
 
-const struct link_map *ht_ask_loader_for_map(const void *address)
-{
-    Dl_info info;
-    void *map = NULL;
-    return dladdr1(address, &info, &map, RTLD_DL_LINKMAP) ? map : NULL;
-}
-
-const struct link_map *ht_own_map(void)
-{
-    static const struct link_map *own;
-    const struct link_map *map = HT_LOAD(own);
-
-    if (map)
-        return map;
-    /* dladdr reads every symbol of the object that it finds. The loader has few, and comes after the shim. */
-    for (map = ht_ask_loader_for_map((const void *)getauxval(AT_BASE)); map && map->l_ld != _DYNAMIC;)
-        map = map->l_prev;
-    HT_STORE(own, map ? map : ht_ask_loader_for_map(__ehdr_start));
-    return HT_LOAD(own);
-}
-
-const struct link_map *ht_first_map(void)
-{
-    const struct link_map *map = ht_own_map();
-    while (map->l_prev)
-        map = map->l_prev;
-    return map;
-}
-
-struct search {
-    uintptr_t address;
-    const struct link_map *map;
-};
-
-static int holds_address(struct dl_phdr_info *info, size_t size, void *context)
-{
-    struct search *search = context;
-    (void)size;
-
-    for (const ElfW(Phdr) *header = info->dlpi_phdr; header < info->dlpi_phdr + info->dlpi_phnum; header++) {
-        if (header->p_type != PT_LOAD ||
-            search->address - info->dlpi_addr - header->p_vaddr >= header->p_memsz)
-            continue;
-        search->map = ht_first_map();
-        while (search->map && search->map->l_name != info->dlpi_name)
-            search->map = search->map->l_next;
-        return 1;
-    }
-    return 0;
-}
-
-const struct link_map *ht_map_at(const void *address)
-{
-    struct search search = {(uintptr_t)address, NULL};
-
-    ht_loader_each(holds_address, &search);
-    return search.map;
-}
-
-/* For the functions that dlsym cannot be asked for: itself, and those that the shim needs in order to ask. */
-static void *find_once(void **found, const char *name)
-{
-    void *real = HT_LOAD(*found);
-    if (real)
-        return real;
-
-    for (const struct link_map *map = ht_own_map()->l_next; map && !real; map = map->l_next)
-        real = ht_symbol_address(ht_object_of(map), name, NULL);
-    /* If the shim was not preloaded, libc comes before it. */
-    for (const struct link_map *map = ht_own_map()->l_prev; map && !real; map = map->l_prev)
-        real = ht_symbol_address(ht_object_of(map), name, NULL);
-    HT_STORE(*found, real);
-    return real;
+    /* Before glibc 2.34, libdl and libpthread may follow libc. If the shim was not preloaded, all precede it.
+     */
+    for (const struct link_map *map = ht_own_map()->l_next; map && !found; map = map->l_next)
+        found = ht_symbol_address(ht_object_of(map), name, NULL);
+    for (const struct link_map *map = ht_own_map()->l_prev; map && !found; map = map->l_prev)
+        found = ht_symbol_address(ht_object_of(map), name, NULL);
+    return found;
 }
 
 void *ht_real_dlsym(bool versioned)
 {
     static void *found[2];
-    return find_once(&found[versioned], versioned ? "dlvsym" : "dlsym");
-}
 
-__typeof__(dl_iterate_phdr) *ht_real_iterate(void)
-{
-    static void *found;
-    return find_once(&found, "dl_iterate_phdr");
-}
-
-int ht_real_dlclose(void *handle)
-{
-    static void *found;
-    return ((__typeof__(dlclose) *)find_once(&found, "dlclose"))(handle);
+    if (!HT_LOAD(found[versioned]))
+        HT_STORE(found[versioned], ht_real_of_libc(versioned ? "dlvsym" : "dlsym"));
+    return found[versioned];
 }
 
 void *ht_real_lookup(void *handle, const char *name, const char *version)
 {
-    if (version)
-        return ((__typeof__(dlvsym) *)ht_real_dlsym(true))(handle, name, version);
-    return ((__typeof__(dlsym) *)ht_real_dlsym(false))(handle, name);
+    /* Not a tail call: RTLD_NEXT goes by the return address, which has to be the shim's. */
+    void *volatile found = version ? ((__typeof__(dlvsym) *)ht_real_dlsym(true))(handle, name, version)
+                                   : ((__typeof__(dlsym) *)ht_real_dlsym(false))(handle, name);
+    return found;
 }
 
 /* dlerror would translate the message, under a lock whose holder may be waiting for the loader's. */
@@ -124,141 +44,170 @@ void ht_real_clear_error(void)
     ht_real_lookup(RTLD_DEFAULT, "dlsym", NULL);
 }
 
-static void *look_quietly(void *handle, const char *name, const char *version)
+struct search {
+    const char *name, *version;
+    const void *caller;
+    void *found;
+    bool several;   /* definitions */
+    bool contested; /* one that was loaded before the caller may be global, and so come first */
+};
+
+static void find_first(void *context)
 {
-    void *found = handle ? ht_real_lookup(handle, name, version) : NULL;
-    if (!found)
-        ht_real_clear_error();
-    return ht_is_own_code(found) ? NULL : found;
+    struct search *search = context;
+
+    for (const struct link_map *map = ht_own_map()->l_next; map; map = map->l_next) {
+        void *found = ht_symbol_address(ht_object_of(map), search->name, search->version);
+        search->several |= found && search->found;
+        search->found = search->found ? search->found : found;
+    }
+}
+
+static void find_local(void *context)
+{
+    struct search *search = context;
+    const struct link_map *map = ht_map_at(search->caller), *first = ht_map_at(search->found);
+    const struct link_map *root = map && !ht_object_is_initial(map) ? ht_object_root(map) : NULL;
+    void *local = root ? ht_object_search(root, search->name, search->version) : NULL;
+
+    search->contested = root && ht_object_precedes(first, root) && local != search->found;
+    search->found = local;
+}
+
+static void drop_if_later(void *context)
+{
+    struct search *search = context;
+    if (!ht_object_precedes(ht_map_at(search->found), ht_object_root(ht_map_at(search->caller))))
+        search->found = NULL;
+}
+
+static struct search run(void (*work)(void *context), struct search search)
+{
+    int saved = errno;
+    ht_objects_hold(work, &search);
+    errno = saved;
+    return search;
 }
 
 void *ht_real_from_start(const char *name, const char *version)
 {
-    for (const struct link_map *map = ht_own_map()->l_next; map; map = map->l_next) {
-        if (ht_symbol_find(ht_object_of(map), name, version))
-            return ht_symbol_address(ht_object_of(map), name, version);
-        if (ht_symbol_find(ht_object_of(map), "gnu_get_libc_version", NULL))
-            break;
-    }
-    return NULL;
+    const struct link_map *map = ht_own_map(), *last = ht_initial_objects().last;
+    void *found = NULL;
+
+    while (!found && map != last)
+        found = ht_symbol_address(ht_object_of(map = map->l_next), name, version);
+    return found;
 }
 
-bool ht_real_has_tsan(void)
+static struct search first_of(const char *name, const char *version, const void *caller)
 {
-    static enum { UNKNOWN, NO, YES } known;
-
-    if (HT_LOAD(known) == UNKNOWN)
-        HT_STORE(known, ht_real_from_start("__tsan_init", NULL) ? YES : NO);
-    return HT_LOAD(known) == YES;
+    struct search search = {name, version, caller, .found = ht_real_from_start(name, version)};
+    return search.found ? search : run(find_first, search);
 }
 
-struct census {
-    const char *name, *version;
-    const struct link_map *user; /* or NULL */
-    bool past_shim;
-    unsigned count;
-    void *likeliest; /* the definition in the first of the user's dependencies, or else the first of all */
+void *ht_real_first(const char *name, const char *version)
+{
+    return first_of(name, version, NULL).found;
+}
+
+void *ht_real_local(const char *name, const char *version, const void *caller)
+{
+    return run(find_local, (struct search){name, version, .caller = caller}).found;
+}
+
+void *ht_real_version_for_caller(const char *name, const char *version, const void *caller)
+{
+    struct search search = first_of(name, version, caller);
+    if (!search.several || !caller)
+        return search.found;
+
+    struct search local = run(find_local, search);
+    if (!local.contested)
+        return local.found;
+
+    /* Only the loader knows what has been made global. */
+    int saved = errno;
+    search.found = ht_real_lookup(RTLD_NEXT, name, version);
+    ht_real_clear_error();
+    errno = saved;
+    void *global = run(drop_if_later, search).found;
+    return global ? global : local.found;
+}
+
+void *ht_real_for_caller(const char *name, const void *caller)
+{
+    return ht_real_version_for_caller(name, NULL, caller);
+}
+
+static void find_beside(void *context)
+{
+    struct search *search = context;
+    const struct link_map *map = ht_map_at(search->caller);
+    search->found = map ? ht_object_search(map, search->name, NULL) : NULL;
+}
+
+void *ht_real_beside(const void *function, const char *name)
+{
+    return run(find_beside, (struct search){name, .caller = function}).found;
+}
+
+struct library {
+    const void *function;
+    const char *name, *file, *mark;
+    bool found;
 };
 
-static int count_in(struct dl_phdr_info *object, size_t size, void *context)
+static bool is_library(const struct link_map *map, const struct library *library)
 {
-    struct census *census = context;
-    (void)size;
-
-    if (!census->past_shim) {
-        census->past_shim = object->dlpi_name == ht_own_map()->l_name;
-        return 0;
-    }
-    void *found = ht_symbol_address(ht_object_in(object), census->name, census->version);
-    if (found && census->count++ == 0)
-        census->likeliest = found;
-    if (found && census->user && ht_object_needs(census->user, object->dlpi_name)) {
-        census->likeliest = found;
-        census->user = NULL;
-    }
-    return 0;
+    return ht_symbol_find(ht_object_of(map), library->name, NULL) &&
+           (ht_starts_with(basename(map->l_name), library->file) ||
+            ht_symbol_find(ht_object_of(map), library->mark, NULL));
 }
 
-unsigned ht_real_count(const char *name, const char *version, void **first)
+static void find_library(void *context)
 {
-    struct census census = {.name = name, .version = version};
-    ht_loader_each(count_in, &census);
-    *first = census.likeliest;
-    return census.count;
+    struct library *library = context;
+    const struct link_map *map = ht_map_at(library->function);
+    bool may_interpose = ht_object_is_initial(map);
+
+    for (; map && !library->found; map = may_interpose ? map->l_next : NULL)
+        library->found = is_library(map, library);
 }
 
-/* Only the loader knows the order of its scopes. If it is busy, a name that has one definition needs no
- * order; for another, a guess comes last, and is better than waiting for a constructor that waits for this
- * thread. */
-static bool enter_or_guess(const struct link_map *user, const char *name, const char *version, void **guess)
+bool ht_real_belongs_to(const void *function, const char *name, const char *file, const char *mark)
 {
-    struct census census = {.name = name, .version = version, .user = user};
+    struct library library = {function, name, file, mark, false};
 
-    if (ht_loader_enter(HT_BRIEF_MS))
-        return true;
-    ht_loader_each(count_in, &census);
-    *guess = census.likeliest;
-    return census.count > 1 && ht_loader_enter(HT_LONG_MS);
+    /* A program that is linked to the library needs no lock. */
+    for (const struct link_map *map = ht_own_map(); map != ht_initial_objects().last;)
+        if (is_library(map = map->l_next, &library))
+            return true;
+    ht_objects_hold(find_library, &library);
+    return library.found;
 }
 
-static void *look_in_loaded(const char *library, const char *name, const char *version)
+/* Finds nothing for a library that needs no keeping. */
+static void find_path(void *context)
 {
-    void *handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
-    void *found = look_quietly(handle, name, version);
-    if (handle)
-        ht_real_dlclose(handle);
-    return found;
+    static const struct link_map *kept[4];
+    static unsigned count;
+    struct search *search = context;
+    const struct link_map *map = ht_map_at(search->caller);
+
+    for (size_t i = 0; i < HT_COUNT(kept); i++)
+        if (kept[i] == map)
+            return;
+    if (map && !ht_object_is_initial(map))
+        search->found = (kept[count++ % HT_COUNT(kept)] = map)->l_name;
 }
 
-void *ht_real_ask_below(const struct link_map *map, const char *name, const char *version)
+void ht_real_keep(const void *address)
 {
-    return map && *map->l_name ? look_in_loaded(map->l_name, name, version) : NULL;
-}
-
-void *ht_real_below(const struct link_map *map, const char *name)
-{
-    if (!map || !*map->l_name)
-        return NULL;
-
     int saved = errno;
-    void *found = ht_symbol_address(ht_object_of(map), name, NULL);
-    if ((!found || ht_is_own_code(found)) && enter_or_guess(map, name, NULL, &found)) {
-        found = ht_real_ask_below(map, name, NULL);
-        ht_loader_leave();
-    }
+    const char *path = run(find_path, (struct search){.caller = address}).found;
+
+    /* Not RTLD_NODELETE: the loader ends the process if that names what it is unloading. */
+    if (path && !dlopen(path, RTLD_LAZY | RTLD_NOLOAD))
+        ht_real_clear_error();
     errno = saved;
-    return found;
-}
-
-static void *choose(const char *name, const char *version, const char *const *sonames)
-{
-    void *real = look_quietly(RTLD_NEXT, name, version);
-
-    /* Counting first spares a search of the file system for each library that is not loaded. */
-    if (!real && ht_real_count(name, version, &real) > 1) {
-        void *named = NULL;
-        for (; !named && *sonames; sonames++)
-            named = look_in_loaded(*sonames, name, version);
-        real = named ? named : real;
-    }
-    return real;
-}
-
-void *ht_real_find(const char *name, const char *version, const char *const *sonames)
-{
-    void *real = ht_real_from_start(name, version);
-    if (real)
-        return real;
-
-    int saved = errno;
-    if (!sonames) {
-        real = look_quietly(RTLD_NEXT, name, version);
-    } else if (enter_or_guess(NULL, name, version, &real)) {
-        real = choose(name, version, sonames);
-        ht_loader_leave();
-    }
-    if (real)
-        ht_keep(real);
-    errno = saved;
-    return real;
 }

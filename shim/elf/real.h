@@ -1,53 +1,49 @@
-/* Finds the functions that the shim's wrappers stand in front of. Slow path; errno is kept, and no error is
- * left for dlerror. */
+/* Finds the functions that the shim's wrappers stand in front of. Slow path; errno is kept. A `version` may
+ * be NULL, for the default one. Nothing here keeps a library loaded unless it says so: bindings.h has a cache
+ * that allows for that. */
 #ifndef HT_REAL_H
 #define HT_REAL_H
 
-#include <link.h>
-#include <stdbool.h>
+#include "shim/elf/objects.h"
 
-/* Returns the next definition of `name` after the shim's, of `version` unless that is NULL. Failing that,
- * and if `sonames` is not NULL, covers RTLD_LOCAL: looks in each already loaded library of that
- * NULL-terminated list, then in any other, since packagers rename libraries. Keeps the library loaded.
- * Returns NULL if there is none. Finding a function of libc allocates nothing and leaves dlerror alone. */
-void *ht_real_find(const char *name, const char *version, const char *const *sonames);
+/* Any context, even before constructors. Returns the next definition of a function that libc has. */
+void *ht_real_of_libc(const char *name);
 
-/* Any context. Looks only in the objects from the shim to libc, which came with the program and stay. */
+/* Returns the first definition after the shim's among the objects that came with the program, or NULL. That
+ * one is right for every caller, for good. */
 void *ht_real_from_start(const char *name, const char *version);
 
-/* Any context. ThreadSanitizer ignores all that is called from the shim, and so would miss a callback or
- * destructor, unless the wrapper ends in a jump. */
-bool ht_real_has_tsan(void);
+/* Returns the first definition after the shim's in any object, or NULL. */
+void *ht_real_first(const char *name, const char *version);
 
-/* Looks in an object and its dependencies. */
-void *ht_real_below(const struct link_map *map, const char *name);
+/* Returns the definition that code at `caller` would have reached without the shim: the only one, or else one
+ * that was in the global scope when the caller was loaded, or else one in its local scope, or else NULL.
+ * Waits for the loader's main lock only to learn whether one of several is global. */
+void *ht_real_for_caller(const char *name, const void *caller);
+void *ht_real_version_for_caller(const char *name, const char *version, const void *caller);
 
-/* Leaves dlerror nothing to report. Takes the loader's lock. */
-void ht_real_clear_error(void);
+/* Looks in the caller's local scope alone. */
+void *ht_real_local(const char *name, const char *version, const void *caller);
 
-int ht_real_dlclose(void *handle);
-__typeof__(dl_iterate_phdr) *ht_real_iterate(void);
+/* Looks in the object that holds `function`, and then in its dependencies. */
+void *ht_real_beside(const void *function, const char *name);
 
-/* The rest serves routing. */
+/* Says whether `function`, a definition of `name`, belongs to a library whose file name begins with `file` or
+ * that also defines `mark`; or is that of an interposer in front of such a library. */
+bool ht_real_belongs_to(const void *function, const char *name, const char *file, const char *mark);
 
-/* Returns the dlsym, or the dlvsym, that the program would call without the shim. */
+/* The rest may wait for the loader's main lock. */
+
+/* Keeps the library that holds an address loaded for good, unless it is already being unloaded. */
+void ht_real_keep(const void *address);
+
+/* Any context. Returns the dlsym, or the dlvsym, that the program would call without the shim. */
 void *ht_real_dlsym(bool versioned);
 
-/* Calls one of those, as the shim. This alone may leave an error for dlerror. */
+/* Calls one of those, as the shim. This alone may leave an error for dlerror, and change errno. */
 void *ht_real_lookup(void *handle, const char *name, const char *version);
 
-/* Counts the objects loaded after the shim that define a name, and gives the first definition. */
-unsigned ht_real_count(const char *name, const char *version, void **first);
-
-/* As ht_real_below, but waits for the loader however long that takes. errno may change. */
-void *ht_real_ask_below(const struct link_map *map, const char *name, const char *version);
-
-/* Both return the object that holds an address, or NULL. The second waits for the loader, and is slow. */
-const struct link_map *ht_map_at(const void *address);
-const struct link_map *ht_ask_loader_for_map(const void *address);
-
-const struct link_map *ht_first_map(void);
-const struct link_map *ht_own_map(void);
-bool ht_is_own_code(const void *address);
+/* Leaves dlerror nothing to report. */
+void ht_real_clear_error(void);
 
 #endif

@@ -2,7 +2,7 @@
 
 #include "shim/base/api.h"
 #include "shim/base/program.h"
-#include "shim/elf/loader.h"
+#include "shim/elf/bindings.h"
 #include "shim/elf/real.h"
 #include "shim/elf/symbols.h"
 
@@ -12,8 +12,7 @@
 struct lookup {
     const char *name, *version;
     const void *caller;
-    void *own;               /* the shim's export of that name */
-    const char *own_version; /* `version`, or NULL if the export has none */
+    void *own; /* the shim's export of that name */
     struct ht_route as_asked;
 };
 
@@ -26,55 +25,49 @@ static const struct ht_api *api_naming(const char *name)
     return api;
 }
 
-static struct ht_route give(void *result)
+static void *own_export(const char *name, const char *version)
 {
-    dlerror();
-    return (struct ht_route){NULL, result};
+    return ht_symbol_address(ht_object_of(ht_own_map()), name, version);
 }
 
-/* Only for a name with no global definition after the shim's: the lookup fails, and sets dlerror. */
-static struct ht_route give_nothing(const struct lookup *lookup)
+void *ht_route_function(const char *name, void *real, const void *caller)
 {
-    return (struct ht_route){NULL, ht_real_lookup(RTLD_NEXT, lookup->name, lookup->version)};
-}
-
-static bool is_global(const struct lookup *lookup)
-{
-    return ht_real_find(lookup->name, lookup->version, NULL) != NULL;
-}
-
-static void *wrapper_for(const struct lookup *lookup, void *real)
-{
-    if (ht_disabled())
+    if (ht_real_first(name, NULL) != real)
         return real;
-    if (api_naming(lookup->name)->route)
-        return api_naming(lookup->name)->route(lookup->name, real);
 
-    /* Among several local definitions, the wrapper's choice is not known here. */
-    void *called = ht_real_find(lookup->name, lookup->own_version, NULL);
-    if (!called && ht_real_count(lookup->name, lookup->own_version, &called) != 1)
+    void *reached = ht_real_for_caller(name, caller);
+    if (reached && reached != real)
         return real;
-    return called == real ? lookup->own : real;
+    ht_bindings_check(); /* a library that was opened with RTLD_DEEPBIND goes without telling the shim */
+    return own_export(name, NULL);
 }
 
-/* Returns the object whose dlopen brought `map` in. Its dependencies are the local scope of all of them. */
-static const struct link_map *root_of(const struct link_map *map)
+static void *global_after_shim(const struct lookup *lookup)
 {
-    for (const struct link_map *earlier = map; earlier; earlier = earlier->l_prev)
-        if (earlier->l_ld && ht_object_needs(earlier, map->l_name))
-            map = earlier;
-    return map;
+    return ht_real_lookup(RTLD_NEXT, lookup->name, lookup->version);
+}
+
+/* With nothing to give, a lookup that fails sets dlerror. */
+static struct ht_route give(const struct lookup *lookup, void *real)
+{
+    const struct ht_api *api = api_naming(lookup->name);
+
+    if (!real)
+        return (struct ht_route){NULL, global_after_shim(lookup)};
+    if (!ht_disabled())
+        real = api->route ? api->route(lookup->name, real, lookup->own)
+                          : ht_route_function(lookup->name, real, lookup->caller);
+    ht_real_clear_error();
+    return (struct ht_route){NULL, real};
 }
 
 static struct ht_route route_default(const struct lookup *lookup)
 {
-    if (is_global(lookup) || ht_real_lookup(RTLD_DEFAULT, lookup->name, lookup->version) != lookup->own)
+    if (ht_real_lookup(RTLD_DEFAULT, lookup->name, lookup->version) != lookup->own)
         return lookup->as_asked;
 
-    ht_loader_wait(); /* root_of reads objects that another thread could be unloading */
-    void *local = ht_real_ask_below(root_of(ht_map_at(lookup->caller)), lookup->name, lookup->version);
-    ht_loader_leave();
-    return local ? give(wrapper_for(lookup, local)) : give_nothing(lookup);
+    void *global = global_after_shim(lookup);
+    return give(lookup, global ? global : ht_real_local(lookup->name, lookup->version, lookup->caller));
 }
 
 static struct ht_route route_next(const struct lookup *lookup)
@@ -84,7 +77,7 @@ static struct ht_route route_next(const struct lookup *lookup)
     /* The wrapper is the answer only if the caller comes before the shim, with no definition in between. */
     for (const struct link_map *map = ht_own_map()->l_prev; map; map = map->l_prev) {
         if (map == caller)
-            return is_global(lookup) ? lookup->as_asked : give_nothing(lookup);
+            return give(lookup, global_after_shim(lookup));
         if (ht_symbol_find(ht_object_of(map), lookup->name, lookup->version))
             break;
     }
@@ -94,11 +87,13 @@ static struct ht_route route_next(const struct lookup *lookup)
 static struct ht_route route_handle(const struct lookup *lookup, void *handle)
 {
     void *found = ht_real_lookup(handle, lookup->name, lookup->version);
-    if (!found)
-        return lookup->as_asked; /* so that the error names the right object */
-    if (found == lookup->own)    /* the program's own handle */
-        return is_global(lookup) ? give(found) : give_nothing(lookup);
-    return give(ht_is_own_code(found) ? found : wrapper_for(lookup, found));
+    struct link_map *map = NULL;
+
+    if (found == lookup->own) /* the program's own handle */
+        return give(lookup, global_after_shim(lookup));
+    if (!found || dlinfo(handle, RTLD_DI_LINKMAP, &map) != 0 || map == ht_map_at(lookup->caller))
+        return lookup->as_asked;
+    return give(lookup, found);
 }
 
 struct ht_route ht_route_dlvsym(void *handle, const char *name, const char *version, const void *caller)
@@ -107,12 +102,7 @@ struct ht_route ht_route_dlvsym(void *handle, const char *name, const char *vers
     if (!name || !api_naming(name))
         return as_asked;
 
-    struct ht_object shim = ht_object_of(ht_own_map());
-    struct lookup lookup = {name, version, caller, ht_symbol_address(shim, name, version), version, as_asked};
-    if (!lookup.own) {
-        lookup.own = ht_symbol_address(shim, name, NULL);
-        lookup.own_version = NULL;
-    }
+    struct lookup lookup = {name, version, caller, own_export(name, version), as_asked};
     if (!lookup.own)
         return as_asked;
 

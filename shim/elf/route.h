@@ -1,22 +1,21 @@
 /* Routing of dlsym and dlvsym. Slow path.
  *
- * A verbs, UCX or MPI hook file takes part just by exporting its wrappers: the shim's own symbol table is the
- * list of routed names. For each exported name with one of those APIs' prefixes (route.c has them):
+ * An API takes part by exporting its wrappers: the shim's own symbol table is the list of routed names. For
+ * each of those that begins with one of the API's `symbols`:
  *
  *   - a lookup that would find only the wrapper, because no real library in its scope defines the name, gives
  *     NULL and sets dlerror;
- *   - a lookup in a library's handle gives the wrapper of that name and version, if the function found is the
- *     one that ht_real_find gives. So a wrapper must get its real function from ht_real_find, and must look
- *     again while it has none;
- *   - RTLD_NEXT is never routed: it is how other interposers get past the shim.
+ *   - any other gives the wrapper, if that leads to the very function that the lookup would have given;
+ *   - but a library that looks past itself, by RTLD_NEXT or in its own handle, gets that function. That is
+ * how other interposers get past the shim, and how UCX finds the code that it patches.
  *
- * A hook file should find all its real functions at its first call. The loader's lock is then not needed
- * later, when another thread may be stuck holding it. */
+ * A function has one wrapper however it is reached, so a patch on that one sees every call through the shim.
+ */
 #ifndef HT_ROUTE_H
 #define HT_ROUTE_H
 
-/* What the stubs in shim/arch do next: jump to `next` with the caller's arguments and return address or, if
- * that is NULL, return `result`. */
+/* What the stubs in shim/api/libc do next: jump to `next` with the caller's arguments and return address or,
+ * if that is NULL, return `result`. */
 struct ht_route {
     void *next, *result;
 };
@@ -25,5 +24,9 @@ struct ht_route {
  * nothing and take no lock. */
 struct ht_route ht_route_dlsym(void *handle, const char *name, const void *caller);
 struct ht_route ht_route_dlvsym(void *handle, const char *name, const char *version, const void *caller);
+
+/* Returns the shim's export `name` if that leads to `real`, both from `caller` and from code that has the
+ * name in no scope; otherwise `real`. */
+void *ht_route_function(const char *name, void *real, const void *caller);
 
 #endif

@@ -1,6 +1,7 @@
 #include "shim/elf/symbols.h"
 
 #include <stddef.h>
+#include <sys/auxv.h>
 
 #define VERSION_HIDDEN 0x8000
 
@@ -34,9 +35,18 @@ struct ht_object ht_object_in(const struct dl_phdr_info *info)
     return object;
 }
 
-struct ht_tables ht_tables_of(struct ht_object object)
+/* What the dynamic section points to. Any may be NULL. */
+struct tables {
+    const char *strings;
+    const ElfW(Sym) * symbols;
+    const ElfW(Half) * versions;
+    const ElfW(Verdef) * definitions;
+    const uint32_t *gnu_hash, *old_hash;
+};
+
+static struct tables tables_of(struct ht_object object)
 {
-    struct ht_tables tables = {0};
+    struct tables tables = {0};
 
     for (const ElfW(Dyn) *entry = object.dynamic; entry && entry->d_tag != DT_NULL; entry++) {
         /* The loader relocates some of these in place, and none where the section is read-only. */
@@ -54,21 +64,15 @@ struct ht_tables ht_tables_of(struct ht_object object)
             tables.gnu_hash = at;
         else if (entry->d_tag == DT_HASH)
             tables.old_hash = at;
-        else if (entry->d_tag == DT_RELA)
-            tables.relocations = at;
-        else if (entry->d_tag == DT_RELASZ)
-            tables.relocation_count = entry->d_un.d_val / sizeof(ElfW(Rela));
-        else if (entry->d_tag == DT_RELACOUNT)
-            tables.relative_count = entry->d_un.d_val;
     }
     return tables;
 }
 
-static bool has_version(const struct ht_tables *tables, uint32_t index, const char *version)
+static bool has_version(const struct tables *tables, uint32_t index, const char *version)
 {
     if (!tables->versions)
         return true;
-    if (!version)
+    if (!version || tables->versions[index] == VER_NDX_GLOBAL)
         return !(tables->versions[index] & VERSION_HIDDEN);
 
     for (const ElfW(Verdef) *at = tables->definitions; at;) {
@@ -80,7 +84,7 @@ static bool has_version(const struct ht_tables *tables, uint32_t index, const ch
     return false;
 }
 
-static bool matches(const struct ht_tables *tables, uint32_t index, const char *name, const char *version)
+static bool matches(const struct tables *tables, uint32_t index, const char *name, const char *version)
 {
     const ElfW(Sym) *symbol = &tables->symbols[index];
     return symbol->st_value && symbol->st_shndx != SHN_UNDEF && ELF64_ST_BIND(symbol->st_info) != STB_LOCAL &&
@@ -88,7 +92,7 @@ static bool matches(const struct ht_tables *tables, uint32_t index, const char *
 }
 
 /* The two searches return a symbol's index, or 0. */
-static uint32_t search_gnu(const struct ht_tables *tables, const char *name, const char *version)
+static uint32_t search_gnu(const struct tables *tables, const char *name, const char *version)
 {
     uint32_t count = tables->gnu_hash[0], first = tables->gnu_hash[1], hash = 5381;
     const uint32_t *buckets = tables->gnu_hash + 4 + (size_t)tables->gnu_hash[2] * 2;
@@ -105,7 +109,7 @@ static uint32_t search_gnu(const struct ht_tables *tables, const char *name, con
     return 0;
 }
 
-static uint32_t search_old(const struct ht_tables *tables, const char *name, const char *version)
+static uint32_t search_old(const struct tables *tables, const char *name, const char *version)
 {
     uint32_t count = tables->old_hash[0], hash = 0;
     const uint32_t *buckets = tables->old_hash + 2, *chain = buckets + count;
@@ -122,7 +126,7 @@ static uint32_t search_old(const struct ht_tables *tables, const char *name, con
 
 const ElfW(Sym) * ht_symbol_find(struct ht_object object, const char *name, const char *version)
 {
-    struct ht_tables tables = ht_tables_of(object);
+    struct tables tables = tables_of(object);
     if (!tables.strings || !tables.symbols || (!tables.gnu_hash && !tables.old_hash))
         return NULL;
 
@@ -133,14 +137,18 @@ const ElfW(Sym) * ht_symbol_find(struct ht_object object, const char *name, cons
 void *ht_symbol_address(struct ht_object object, const char *name, const char *version)
 {
     const ElfW(Sym) *symbol = ht_symbol_find(object, name, version);
-    if (!symbol || symbol->st_shndx == SHN_ABS || ELF64_ST_TYPE(symbol->st_info) > STT_FUNC)
+    if (!symbol || symbol->st_shndx == SHN_ABS || ELF64_ST_TYPE(symbol->st_info) == STT_TLS)
         return NULL;
-    return (void *)(object.bias + symbol->st_value);
+
+    void *address = (void *)(object.bias + symbol->st_value);
+    if (ELF64_ST_TYPE(symbol->st_info) == STT_GNU_IFUNC)
+        return ((void *(*)(unsigned long))address)(getauxval(AT_HWCAP));
+    return address;
 }
 
 bool ht_object_imports(struct ht_object object, const char *prefix)
 {
-    struct ht_tables tables = ht_tables_of(object);
+    struct tables tables = tables_of(object);
     /* The GNU table leaves out the undefined symbols, which come first; the old one counts them all. */
     uint32_t count = tables.gnu_hash ? tables.gnu_hash[1] : tables.old_hash ? tables.old_hash[1] : 0;
 
@@ -150,18 +158,7 @@ bool ht_object_imports(struct ht_object object, const char *prefix)
     return false;
 }
 
-bool ht_object_needs(const struct link_map *user, const char *path)
+const char *ht_object_strings(struct ht_object object)
 {
-    const char *strings = ht_tables_of(ht_object_of(user)).strings, *file = path;
-
-    /* A dependency is loaded from a file of the name that was asked for. */
-    for (const char *at = file; *at; at++)
-        if (*at == '/')
-            file = at + 1;
-    for (const ElfW(Dyn) *entry = user->l_ld; strings && entry->d_tag != DT_NULL; entry++) {
-        const char *needed = entry->d_tag == DT_NEEDED ? strings + entry->d_un.d_val : NULL;
-        if (needed && (equal(needed, file) || equal(needed, path)))
-            return true;
-    }
-    return false;
+    return tables_of(object).strings;
 }

@@ -20,30 +20,18 @@ static inline struct ht_object ht_object_of(const struct link_map *map)
 
 struct ht_object ht_object_in(const struct dl_phdr_info *info);
 
-/* What the dynamic section points to. Any may be NULL. */
-struct ht_tables {
-    const char *strings;
-    const ElfW(Sym) * symbols;
-    const ElfW(Half) * versions;
-    const ElfW(Verdef) * definitions;
-    const uint32_t *gnu_hash, *old_hash;
-    const ElfW(Rela) * relocations;
-    size_t relocation_count, relative_count;
-};
-
-struct ht_tables ht_tables_of(struct ht_object object);
-
-/* Returns the object's own definition of `name`: that of `version`, or the default one if that is NULL. */
+/* Returns the object's own definition of `name`: that of `version`, or the default one if that is NULL.
+ * One with no version meets any, as it would meet a reference. */
 const ElfW(Sym) * ht_symbol_find(struct ht_object object, const char *name, const char *version);
 
-/* Returns that definition's address, or NULL if there is none or only the loader can work it out. */
+/* Returns that definition's address, or NULL. */
 void *ht_symbol_address(struct ht_object object, const char *name, const char *version);
 
 /* Says whether the object refers to a name of another's that begins with `prefix`. */
 bool ht_object_imports(struct ht_object object, const char *prefix);
 
-/* Says whether `user` names the library at `path` among its direct dependencies. */
-bool ht_object_needs(const struct link_map *user, const char *path);
+/* Returns the table that DT_NEEDED and DT_SONAME point into, or NULL. */
+const char *ht_object_strings(struct ht_object object);
 
 bool ht_starts_with(const char *string, const char *prefix);
 

@@ -164,7 +164,7 @@ static sighandler_t set_simple(const char *name, sighandler_t (**real)(int, sigh
 
     if (!(is_fronted(signal) || ht_interrupt_is_borrowed(signal)) || handler == SIG_ERR) {
         if (!*real)
-            *real = ht_real_find(name, NULL, NULL);
+            *real = ht_real_of_libc(name);
         return (*real)(signal, handler);
     }
     if (flags & SA_RESTART)
@@ -178,8 +178,8 @@ static sighandler_t (*real_signal)(int, sighandler_t), (*real_sysv_signal)(int, 
 
 void ht_dispositions_bind(void)
 {
-    real_signal = ht_real_find("signal", NULL, NULL);
-    real_sysv_signal = ht_real_find("sysv_signal", NULL, NULL);
+    real_signal = ht_real_of_libc("signal");
+    real_sysv_signal = ht_real_of_libc("sysv_signal");
     ht_real_sigaction(SIGSEGV, NULL, NULL);
 }
 
@@ -190,7 +190,7 @@ HT_EXPORT int siginterrupt(int number, int interrupts)
     struct sigaction action;
 
     if (!real)
-        real = ht_real_find("siginterrupt", NULL, NULL);
+        real = ht_real_of_libc("siginterrupt");
     int result = real(number, interrupts);
     if (result != 0)
         return result;

@@ -77,7 +77,7 @@ void ht_fault_log(void *argument)
 
 static void load_unwinder(void *context __attribute__((unused)))
 {
-    ht_unwind_load(HT_BRIEF_MS);
+    ht_unwind_load();
 }
 
 static int late_signal;

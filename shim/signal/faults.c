@@ -200,7 +200,7 @@ void ht_faults_install(void)
 {
     static const int signals[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT};
 
-    abort_address = (uintptr_t)ht_real_find("abort", NULL, NULL);
+    abort_address = (uintptr_t)ht_real_of_libc("abort");
     for (size_t i = 0; i < HT_COUNT(signals); i++)
         ht_disposition_front(signals[i], on_fault);
     installed = true;

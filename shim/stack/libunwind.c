@@ -1,10 +1,10 @@
 #include "shim/stack/libunwind.h"
 
 #include "shim/base/system.h"
-#include "shim/elf/real.h"
+#include "shim/elf/symbols.h"
+#include "shim/elf/unwinder.h"
 #include "shim/stack/image.h"
 
-#include <dlfcn.h>
 #include <string.h>
 
 #if __has_include(<libunwind.h>)
@@ -100,14 +100,11 @@ uintptr_t ht_libunwind_load(void)
                                             .access_reg = access_reg,
                                             .access_fpreg = access_fpreg}};
 
-    /* Never global: its _Unwind_* would displace libgcc's and break exceptions and thread cancellation. */
-    void *library = dlopen("libunwind-" HT_ARCH_NAME ".so.8", RTLD_NOW | RTLD_LOCAL);
-#define BIND(name) (*(void **)&unw.name = dlsym(library, NAME_OF(unw_##name)))
+    const struct link_map *library = ht_unwinder_library();
+#define BIND(name) (*(void **)&unw.name = ht_symbol_address(ht_object_of(library), NAME_OF(unw_##name), NULL))
     if (library && BIND(init_remote) && BIND(step) && BIND(get_reg) && BIND(search_table) &&
         BIND(create_addr_space))
         unw.space = unw.create_addr_space(accessors, 0);
-    else
-        ht_real_clear_error();
 #undef BIND
     return unw.space ? (uintptr_t)unw.step : 0;
 }

@@ -1,20 +1,12 @@
 #include "shim/stack/stack.h"
 
 #include "shim/elf/modules.h"
-#include "shim/elf/real.h"
 #include "shim/log/log.h"
 
-#include <dlfcn.h>
 #include <unwind.h>
 
 #define USUAL_FRAME_BYTES 22
 #define RESERVE_BYTES 128 /* for the longest frame, and the end of the record */
-
-/* Not backtrace(3), whose first use waits for the loader's lock, and for any other thread's first use. */
-static struct {
-    __typeof__(_Unwind_Backtrace) *walk;
-    __typeof__(_Unwind_GetIP) *address_of;
-} libgcc;
 
 void ht_stack_push(struct ht_stack *stack, uintptr_t address, unsigned flags)
 {
@@ -70,32 +62,21 @@ void ht_json_caller(struct ht_text *json, const char *key, uintptr_t address)
     ht_json_string(json, key, frame);
 }
 
-uintptr_t ht_stack_prepare(void)
-{
-    void *library = libgcc.walk ? NULL : dlopen("libgcc_s.so.1", RTLD_NOW | RTLD_LOCAL);
-
-    if (library && (*(void **)&libgcc.address_of = dlsym(library, "_Unwind_GetIP")))
-        *(void **)&libgcc.walk = dlsym(library, "_Unwind_Backtrace");
-    if (!libgcc.walk)
-        ht_real_clear_error();
-    return (uintptr_t)libgcc.walk;
-}
-
 static _Unwind_Reason_Code take_frame(struct _Unwind_Context *frame, void *context)
 {
     struct ht_stack *stack = context;
-    uintptr_t address = libgcc.address_of(frame);
+    uintptr_t address = _Unwind_GetIP(frame);
 
     if (address)
         ht_stack_push(stack, address, 0);
     return address && !stack->cut ? _URC_NO_REASON : _URC_END_OF_STACK;
 }
 
+/* The shim has its own copy of libgcc's unwinder. backtrace(3) would load one, and so wait for the loader. */
 void ht_stack_here(struct ht_stack *stack)
 {
     *stack = (struct ht_stack){0};
-    if (libgcc.walk)
-        libgcc.walk(take_frame, stack);
+    _Unwind_Backtrace(take_frame, stack);
 }
 
 void ht_module_log(const struct ht_module *module)

@@ -27,9 +27,6 @@ void ht_json_stack(struct ht_text *json, const char *key, const struct ht_stack 
 /* Any context but the hot path. Writes a return address as a frame, and defines its module. */
 void ht_json_caller(struct ht_text *json, const char *key, uintptr_t address);
 
-/* Slow path, while the process starts. Loads libgcc for ht_stack_here; returns an address in it, or 0. */
-uintptr_t ht_stack_prepare(void);
-
 /* Slow path. Takes the calling thread's stack. */
 void ht_stack_here(struct ht_stack *stack);
 

@@ -2,7 +2,6 @@
 
 #include "shim/base/peek.h"
 #include "shim/base/system.h"
-#include "shim/elf/keep.h"
 #include "shim/elf/modules.h"
 #include "shim/elf/real.h"
 #include "shim/stack/image.h"
@@ -21,10 +20,8 @@
 #define WORD sizeof(uintptr_t)
 #define BIT(number) (UINT64_C(1) << (number))
 
-static uintptr_t libunwind_address, prepared_for;
-static bool has_libunwind, libgcc_is_warm;
-static uintptr_t libgcc_start, libgcc_end;
-
+static uintptr_t libunwind_address;
+static bool has_libunwind;
 static __thread sigjmp_buf *rescue;
 
 struct walk {
@@ -36,55 +33,20 @@ struct walk {
     unsigned anchor_count; /* those not passed yet */
 };
 
-static void warm_libgcc(uintptr_t walker)
+void ht_unwind_load(void)
 {
-    struct ht_module libgcc;
-    struct ht_stack stack;
-
-    ht_stack_here(&stack);
-    if (ht_module_find(walker, &libgcc)) {
-        libgcc_start = libgcc.start;
-        libgcc_end = libgcc.end;
-    }
-    HT_STORE(libgcc_is_warm, stack.count > 0);
-}
-
-bool ht_unwind_load(enum ht_patience patience)
-{
-    int cancellation;
-
-    /* The loader would hand out a library that it has already chosen to unload. */
-    if (ht_is_unloading() || !ht_loader_begin_adding(patience))
-        return false;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancellation);
-
-    uintptr_t address = libunwind_address ? libunwind_address : ht_libunwind_load();
-    uintptr_t walker = ht_stack_prepare();
-
-    HT_STORE(libunwind_address, address);
-    ht_loader_end_adding();
-    if (!address)
-        warm_libgcc(walker);
-    pthread_setcancelstate(cancellation, NULL);
-    return true;
+    if (!libunwind_address)
+        libunwind_address = ht_libunwind_load();
 }
 
 void ht_unwind_prepare(void)
 {
-    prepared_for = HT_LOAD(libunwind_address);
     ht_modules_prefault();
     ht_image_prefault();
-    has_libunwind = prepared_for && ht_libunwind_prepare();
+    has_libunwind = libunwind_address && ht_libunwind_prepare();
     ht_module_make_present((uintptr_t)ht_unwind_prepare);
-    if (prepared_for)
-        ht_module_make_present(prepared_for);
-}
-
-void ht_unwind_follow(void)
-{
-    /* During a registration, a page fault could block. */
-    if (HT_LOAD(libunwind_address) != prepared_for && !HT_LOAD(ht_process->registering))
-        ht_unwind_prepare();
+    if (libunwind_address)
+        ht_module_make_present(libunwind_address);
 }
 
 const char *ht_unwinder_name(void)
@@ -98,22 +60,6 @@ void ht_unwind_rescue(void)
         siglongjmp(*rescue, 1);
 }
 
-/* Once a JIT has registered code, libgcc searches under a mutex. A thread that was interrupted while throwing
- * an exception may hold it, and would wait for itself. */
-static bool may_be_unwinding(const struct ht_registers *registers)
-{
-    uintptr_t words[32] = {registers->value[HT_REG_PC], registers->value[HT_REG_UNWOUND_PC]};
-
-    for (uintptr_t depth = 0; depth <= 1024; depth += sizeof words) {
-        for (size_t i = 0; i < sizeof words / WORD; i++)
-            if (ht_arch_code_address(words[i]) - libgcc_start < libgcc_end - libgcc_start)
-                return true;
-        if (!ht_peek(registers->value[HT_REG_SP] + depth, words, sizeof words))
-            break;
-    }
-    return false;
-}
-
 void ht_unwind_own(const ucontext_t *context, struct ht_stack *stack)
 {
     struct ht_stack frames;
@@ -123,7 +69,7 @@ void ht_unwind_own(const ucontext_t *context, struct ht_stack *stack)
 
     *stack = (struct ht_stack){0};
     ht_arch_registers(&registers, context);
-    if (!HT_LOAD(libgcc_is_warm) || may_be_unwinding(&registers))
+    if (libunwind_address)
         return;
     sigemptyset(&faults);
     sigaddset(&faults, SIGSEGV);

@@ -3,17 +3,13 @@
 #define HT_UNWIND_H
 
 #include "shim/base/arch.h"
-#include "shim/elf/loader.h"
 #include "shim/stack/stack.h"
 
-/* Slow path. Loads libunwind, or else warms up libgcc's unwinder. Returns false if the loader is busy. */
-bool ht_unwind_load(enum ht_patience patience);
+/* Slow path, before the watchdog starts. Takes up libunwind, if it can be had. */
+void ht_unwind_load(void);
 
 /* Watchdog thread, at its start. Makes all that unwinding touches present in memory. */
 void ht_unwind_prepare(void);
-
-/* Watchdog thread. Takes up libunwind if it has been loaded since. */
-void ht_unwind_follow(void);
 
 /* Returns "libunwind", or "glibc" for libgcc's unwinder, which glibc uses too. */
 const char *ht_unwinder_name(void);

@@ -38,6 +38,7 @@ struct ht_slot {
     uint32_t done;           /* outermost calls completed, times HT_DONE_STEP */
     uint32_t polls;          /* outermost tests that returned in vain, and all outermost polls */
     uint32_t hits;           /* sum of what those polls reported as done */
+    uint32_t idle_tests;     /* outermost tests of what was complete already */
     uint32_t inner_poll;     /* the last poll made inside another call */
     uint32_t depth;          /* open calls in `nested` */
     uint32_t nested_entries;

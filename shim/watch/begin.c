@@ -4,7 +4,6 @@
 #include "shim/base/api.h"
 #include "shim/base/program.h"
 #include "shim/base/system.h"
-#include "shim/elf/keep.h"
 #include "shim/log/log.h"
 #include "shim/log/writer.h"
 #include "shim/stack/unwind.h"
@@ -19,8 +18,6 @@
 #include <unistd.h>
 
 #define STARTING_MS 2000
-
-static bool owes_unwinders;
 
 static void warn_of_setting(const char *message, void *context __attribute__((unused)))
 {
@@ -53,7 +50,7 @@ static bool join(void)
     return true;
 }
 
-static void log_start(bool tried_unwinders)
+static void log_start(void)
 {
     char buffer[768];
     struct ht_text json = HT_TEXT(buffer);
@@ -69,23 +66,11 @@ static void log_start(bool tried_unwinders)
     if (ht_identity.late)
         ht_json_bool(&json, "late", true);
     ht_log_event(&json);
-    if (!tried_unwinders)
-        ht_note("loader", "the loader was busy, so the unwinder is loaded late, and stacks "
-                          "may be inferred");
-    else if (strcmp(ht_unwinder_name(), "libunwind") != 0)
-        ht_note("unwinder", "libunwind is not installed, so libgcc's unwinder is used, and the stacks of "
+    if (strcmp(ht_unwinder_name(), "libunwind") != 0)
+        ht_note("unwinder", "libunwind is not installed or could not be loaded, so libgcc's unwinder is "
+                            "used, and the stacks of "
                             "sleeping threads are inferred");
     ht_log_want_facts();
-}
-
-void ht_process_catch_up(void)
-{
-    ht_keep_catch_up();
-    if (HT_LOAD(owes_unwinders) && HT_SWAP(owes_unwinders, false)) {
-        int saved = errno;
-        HT_STORE(owes_unwinders, !ht_unwind_load(HT_NO_PATIENCE));
-        errno = saved;
-    }
 }
 
 static bool start(void)
@@ -93,15 +78,14 @@ static bool start(void)
     if (!join())
         return false;
 
-    bool tried_unwinders = ht_unwind_load(HT_BRIEF_MS);
-    HT_STORE(owes_unwinders, !tried_unwinders);
+    ht_unwind_load();
     if (!ht_threads_start()) {
         stand_aside("start the watchdog");
         ht_table_leave();
         ht_table_unmap();
         return false;
     }
-    log_start(tried_unwinders);
+    log_start();
     HT_CALL_HOOKS(at_watch);
     return true;
 }
@@ -130,6 +114,6 @@ bool ht_process_start_late(void)
         return false;
     ht_identity.late = true;
     ht_unwind_prepare();
-    log_start(true);
+    log_start();
     return true;
 }

@@ -11,8 +11,4 @@ bool ht_process_start(void);
 /* For a process that crashes unwatched: the same without the threads. */
 bool ht_process_start_late(void);
 
-/* Slow path. Does what a busy loader has put off, if it is free now. Cheap if there is nothing; keeps errno.
- */
-void ht_process_catch_up(void);
-
 #endif

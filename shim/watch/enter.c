@@ -70,15 +70,11 @@ struct ht_slot *ht_slot_acquire(uintptr_t frame)
         return NULL;
     if (ht_self->anchor.frame != HT_NO_SLOT) {
         forget_abandoned_calls(ht_self, frame);
-        if (ht_is_idle(ht_self))
-            ht_process_catch_up();
         return ht_self;
     }
     int saved = errno;
     ht_bypassing = true;
     bool watched = ht_process_start();
-    if (watched)
-        ht_process_catch_up();
     ht_bypassing = watched && !adopt_thread();
     errno = saved;
     return watched && !ht_bypassing ? ht_self : NULL;
@@ -119,4 +115,14 @@ void ht_close(struct ht_scope scope, bool achieved)
         ht_leave(scope.slot);
     else if (scope.level == 0)
         ht_leave_in_vain(scope.slot);
+}
+
+void ht_close_idly(struct ht_scope scope)
+{
+    if (scope.slot && scope.level == 0) {
+        scope.slot->anchor.frame = 0;
+        scope.slot->idle_tests++;
+    } else {
+        ht_close(scope, false);
+    }
 }

@@ -21,4 +21,7 @@ struct ht_slot *ht_slot_acquire(uintptr_t frame);
 struct ht_scope ht_open(const struct ht_call *call, struct ht_anchor anchor);
 void ht_close(struct ht_scope scope, bool achieved);
 
+/* Closes a test that is neither progress nor waiting, as of something that was complete already. */
+void ht_close_idly(struct ht_scope scope);
+
 #endif

@@ -1,5 +1,6 @@
 #include "shim/watch/rank.h"
 
+#include "shim/elf/objects.h"
 #include "shim/state/process.h"
 #include "shim/state/slot.h"
 #include "shim/watch/begin.h"
@@ -65,7 +66,7 @@ static int look_at(struct dl_phdr_info *object, size_t size __attribute__((unuse
 void ht_rank_check_loaded(void)
 {
     bool first = true;
-    if (is_in_question() && dl_iterate_phdr(look_at, &first) == FOUND)
+    if (is_in_question() && ht_objects_each(look_at, &first) == FOUND)
         decide();
 }
 

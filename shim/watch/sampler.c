@@ -71,6 +71,7 @@ static struct ht_sighting sight(const struct ht_slot *slot)
                                .done = HT_LOAD(slot->done),
                                .polls = HT_LOAD(slot->polls),
                                .hits = HT_LOAD(slot->hits),
+                               .idle_tests = HT_LOAD(slot->idle_tests),
                                .depth = HT_LOAD(slot->depth),
                                .nested_entries = HT_LOAD(slot->nested_entries)};
     if (!seen.frame || seen.depth > HT_MAX_NESTED)
@@ -80,7 +81,8 @@ static struct ht_sighting sight(const struct ht_slot *slot)
 
 static bool is_same_call(const struct ht_sighting *a, const struct ht_sighting *b)
 {
-    return a->frame == b->frame && a->done == b->done && a->polls == b->polls;
+    return a->frame == b->frame && a->done == b->done && a->polls == b->polls &&
+           a->idle_tests == b->idle_tests;
 }
 
 bool ht_watch_drop_abandoned(struct ht_watch *watch, bool thorough)

@@ -12,7 +12,7 @@ struct __attribute__((may_alias)) ht_watch {
     struct ht_slot *slot;
     struct ht_sighting {
         uintptr_t frame;
-        uint32_t id, done, polls, hits, depth, nested_entries;
+        uint32_t id, done, polls, hits, idle_tests, depth, nested_entries;
     } last;
     int64_t since;        /* it entered its outermost call or, if in none, left it */
     int64_t nested_since; /* it entered its innermost one */

@@ -3,7 +3,7 @@
 #include "shim/base/peek.h"
 #include "shim/base/system.h"
 #include "shim/elf/libc.h"
-#include "shim/elf/loader.h"
+#include "shim/elf/objects.h"
 #include "shim/log/console.h"
 #include "shim/log/queue.h"
 #include "shim/state/process.h"
@@ -65,14 +65,6 @@ static void *run_own(void *argument)
     ht_futex_ring(&ready);
     thread->run();
     return NULL;
-}
-
-static int add_tls(struct dl_phdr_info *module, size_t size __attribute__((unused)), void *total)
-{
-    for (int i = 0; i < module->dlpi_phnum; i++)
-        if (module->dlpi_phdr[i].p_type == PT_TLS)
-            *(size_t *)total += module->dlpi_phdr[i].p_memsz + module->dlpi_phdr[i].p_align;
-    return 0;
 }
 
 static void stop_own(size_t count)
@@ -143,7 +135,7 @@ bool ht_threads_start(void)
     size_t stack = STACK_BYTES, started = 0;
     int error = 0;
 
-    ht_loader_each(add_tls, &stack); /* glibc takes the program's thread-local data out of each stack */
+    stack += ht_initial_objects().tls_bytes; /* which glibc takes out of each stack */
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, stack);
     sigfillset(&all);

@@ -133,7 +133,6 @@ void ht_watchdog_run(void)
         if (damaged)
             ht_warn("table", "the node table %s was damaged; a dead or stopped rank will not be noticed",
                     damaged);
-        ht_unwind_follow();
         run_request();
         if (ht_now_ms() - dog.sampled_at >= dog.tick) {
             sample();

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.quick
 
 NOT_IN_THE_TABLE = """
     __asan_default_options __tsan_default_suppressions
-    dl_iterate_phdr dlclose dlopen dlsym dlvsym pthread_create process_vm_readv process_vm_writev
+    __cxa_finalize dlopen dlsym dlvsym pthread_create process_vm_readv process_vm_writev
     sigaction sigaltstack siginterrupt signal sysv_signal __sysv_signal
     _exit _Exit quick_exit execl execle execlp execv execve execvp execvpe fexecve
     ibv_open_device@@IBVERBS_1.1 ibv_import_device@@IBVERBS_1.10
@@ -33,7 +33,7 @@ def exports_of(library):
 
 
 def versioned_verbs():
-    return {f"{name}@@{version}" for name, _, _, version in rows("verbs") if version}
+    return {f"{name}@@{version}" for name, _, _, version, *_ in rows("verbs") if version}
 
 
 def test_the_exports_are_exactly_the_watched_calls_and_these():

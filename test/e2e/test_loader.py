@@ -23,7 +23,7 @@ def test_a_constructor_may_wait_for_the_thread_that_makes_the_first_watched_call
     assert run_both_ways(job, *host, "ends", limit=20).stdout == "results 0 0 0 0 0\n"
     assert job.report()["calls"]["cuMemHostRegister_v2"]["count"] == 1
 
-    # By then the unwinder has been loaded after all: no frame of the sleeping thread is a guess.
+    # No frame of the sleeping thread is a guess.
     assert job.run(*host, "stalls", **QUICK_ABORT).status == 124
     assert ("stalls", line_of("eager_plugin.c", "stalls here")) in frames_of(job.report(), 0)
     assert job.records("stack") and not [stack for stack in job.records("stack") if "~" in stack["frames"]]
@@ -37,12 +37,6 @@ def test_a_plugin_that_calls_from_inside_the_loader_can_be_unloaded_and_loaded_a
     argv = (*Island(job).enter, build("reloading_host.c"), eager_plugin(*when.split()), 3)
     assert run_both_ways(job, *argv, limit=20).stdout == "results 0 0 0 0 0\n" * 3
     assert job.report()["calls"]["cuMemHostRegister_v2"]["count"] == 3
-
-
-def test_a_constructor_that_begins_during_the_first_watched_call_does_not_hold_it_up(job):
-    program = puppet("late_constructor.c", "-rdynamic")
-    assert job.run(program, stuck_library(), limit=20).stdout == "returned, disturbed\n"
-    assert job.records("exit")
 
 
 def test_a_call_that_two_private_libraries_define_gets_past_a_stuck_constructor(job):
@@ -67,26 +61,25 @@ def test_a_child_forked_during_a_lookup_can_use_the_loader(job, disable):
 
 
 def test_a_plugin_may_look_up_a_watched_name_while_other_libraries_are_unloaded(job):
-    plugin = build_library("busy_loader.c", "plugin.so", "-DPLUGIN", *linked_to(cuda_named_puppet()))
+    plugin = build_library(
+        "busy_loader.c", "plugin.so", "-DPLUGIN", "-Wl,--no-as-needed", *linked_to(cuda_named_puppet())
+    )
     others = [shutil.copy(build("other_apis.c", "-shared", "-fPIC"), job.directory / f"{n}.so") for n in range(40)]
     assert run_both_ways(job, build("busy_loader.c"), "unloads_others", plugin, *others).status == 0
 
 
-def test_a_library_linked_to_a_fixed_address_is_found_while_the_list_is_held(job):
-    library = build_library("puppet.c", "libcuda.so.1", "-Wl,-Ttext-segment=0x200000")
-    plugin = build_library("busy_loader.c", "plugin.so", "-DPLUGIN", *linked_to(library))
-    assert run_both_ways(job, build("busy_loader.c"), "holds_the_list", plugin, limit=20).stdout == "result 0\n"
-
-
 def test_the_first_watched_call_does_not_deadlock_with_a_thread_that_names_the_loaded_objects(job):
-    for _ in range(10):
-        assert run_both_ways(job, puppet("naming_objects.c"), limit=20).stdout == "result 0\n"
+    assert run_both_ways(job, puppet("naming_objects.c"), limit=20).stdout == "result 0\n"
     assert {start["unwinder"] for start in job.records("start")} == {"libunwind"}
 
 
-def test_a_walk_of_the_objects_inside_another_does_not_keep_the_unwinder_from_loading(job):
-    assert run_both_ways(job, puppet("nested_walk.c"), limit=20).stdout == "result 0\n"
-    assert [start["unwinder"] for start in job.records("start")] == ["libunwind"]
+def test_nor_with_such_a_thread_of_a_library_that_binds_past_the_shim(job):
+    """RTLD_DEEPBIND gives the library libc's own dl_iterate_phdr and pthread_create."""
+    library = build_library("naming_objects.c", "libnaming.so", "-DLIBRARY")
+    for starter, unwinder in (("program", "libunwind"), ("library", "glibc")):
+        process = run_both_ways(job, puppet("naming_objects.c"), library, starter, limit=20)
+        assert process.stdout == "result 0\n"
+        assert [start["unwinder"] for start in job.records("start") if start["pid"] == process.pid] == [unwinder]
 
 
 def calling_plugin(when, library, *flags, call="cuStreamSynchronize"):

@@ -12,6 +12,16 @@
                    #real_field)
 #define SAME(ours, real) _Static_assert((int)(ours) == (int)(real), #ours)
 
+#define HAS_TYPE(name, type) _Static_assert(__builtin_types_compatible_p(__typeof__(name), type), #name)
+
+/* The wrappers take these arguments by their positions. */
+HAS_TYPE(ibv_reg_mr, struct ibv_mr *(struct ibv_pd *, void *, size_t, int));
+HAS_TYPE(ibv_reg_mr_iova, struct ibv_mr *(struct ibv_pd *, void *, size_t, uint64_t, int));
+HAS_TYPE(ibv_reg_mr_iova2, struct ibv_mr *(struct ibv_pd *, void *, size_t, uint64_t, unsigned));
+HAS_TYPE(ibv_reg_dmabuf_mr, struct ibv_mr *(struct ibv_pd *, uint64_t, size_t, uint64_t, int, int));
+HAS_TYPE(ibv_rereg_mr, int(struct ibv_mr *, int, struct ibv_pd *, void *, size_t, int));
+HAS_TYPE(ibv_dereg_mr, int(struct ibv_mr *));
+
 SAME_FIELD(ht_ibv_context, poll_cq, ibv_context, ops.poll_cq);
 SAME_FIELD(ht_ibv_mr, addr, ibv_mr, addr);
 SAME_FIELD(ht_ibv_mr, length, ibv_mr, length);
@@ -23,6 +33,7 @@ SAME(HT_IBV_REREG_ERR_INPUT, IBV_REREG_MR_ERR_INPUT);
 SAME(HT_IBV_REREG_ERR_DO_FORK_OLD, IBV_REREG_MR_ERR_DO_FORK_OLD);
 
 #ifdef HAVE_REG_MR_EX
+HAS_TYPE(ibv_reg_mr_ex, struct ibv_mr *(struct ibv_pd *, struct ibv_mr_init_attr *));
 SAME_FIELD(ht_ibv_mr_init_attr, length, ibv_mr_init_attr, length);
 SAME_FIELD(ht_ibv_mr_init_attr, access, ibv_mr_init_attr, access);
 SAME_FIELD(ht_ibv_mr_init_attr, comp_mask, ibv_mr_init_attr, comp_mask);

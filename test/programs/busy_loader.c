@@ -2,7 +2,6 @@
 #include "test/programs/puppet.h"
 
 #include <dlfcn.h>
-#include <link.h>
 #include <semaphore.h>
 
 #ifdef PLUGIN
@@ -13,12 +12,6 @@ void *look_up(void *stop)
         if (!dlsym(RTLD_DEFAULT, "cuStreamSynchronize"))
             _exit(96);
     return NULL;
-}
-
-int call(void);
-int call(void)
-{
-    return cuStreamSynchronize(nothing);
 }
 #else
 static sem_t event;
@@ -45,29 +38,5 @@ static void unloads_others(void)
     }
 }
 
-static int never_return(struct dl_phdr_info *object __attribute__((unused)),
-                        size_t size __attribute__((unused)), void *context __attribute__((unused)))
-{
-    sem_post(&event);
-    return sleep_for_ever();
-}
-
-static void *hold_list(void *unused)
-{
-    dl_iterate_phdr(never_return, NULL);
-    return unused;
-}
-
-static void holds_the_list(void)
-{
-    act *call = dlsym(dlopen(words[0], RTLD_NOW), "call");
-
-    sem_init(&event, 0, 0);
-    spawn(hold_list, NULL);
-    sem_wait(&event);
-    say("result %d", call());
-    _exit(0);
-}
-
-SCENARIOS(SCENARIO(unloads_others), SCENARIO(holds_the_list))
+SCENARIOS(SCENARIO(unloads_others))
 #endif

@@ -1,11 +1,14 @@
 /* Compiles only if each CUDA wrapper has the type that the toolkit's headers give its function. With
- * SHIM_TYPES it prints the parameters' sizes as the shim declares them, and otherwise as the toolkit does. */
+ * SHIM_TYPES it prints the parameters' sizes as the test driver has them, and otherwise as the toolkit does.
+ */
+#include "shim/api/cuda/abi.h"
 #include "shim/api/cuda/errors.h"
 
+#include <stddef.h>
 #include <stdio.h>
 
 #ifdef SHIM_TYPES
-#include "shim/api/cuda/types.h"
+#include "test/programs/cuda_types.h"
 #else
 #define __CUDA_API_VERSION_INTERNAL /* NOLINT: declares every variant under its own name */
 #include <cuda.h>
@@ -18,6 +21,14 @@
 
 #define SAME_NUMBER(name, code) _Static_assert(CUDA_ERROR_##name == (code), #name);
 HT_CUDA_ERRORS(SAME_NUMBER)
+
+_Static_assert(sizeof(struct ht_cuda_allocation) == sizeof(CUmemAllocationProp) &&
+                   offsetof(struct ht_cuda_allocation, location) ==
+                       offsetof(CUmemAllocationProp, location.type),
+               "CUmemAllocationProp");
+_Static_assert((int)HT_CUDA_LOCATION_HOST == (int)CU_MEM_LOCATION_TYPE_HOST &&
+                   (int)HT_CUDA_LOCATION_NEAREST_HOST == (int)CU_MEM_LOCATION_TYPE_HOST_NUMA_CURRENT,
+               "CUmemLocationType");
 #endif
 
 int main(void)

@@ -2,7 +2,7 @@
 #ifndef FAKE_CUDA_H
 #define FAKE_CUDA_H
 
-#include "shim/api/cuda/types.h"
+#include "test/programs/cuda_types.h"
 
 #define HT_CALL(name, class, manner, role, parameters, ...) CUresult name parameters;
 #include "shim/api/cuda/calls.def"

@@ -12,6 +12,8 @@
 unsigned ucp_worker_progress(void *worker);
 
 #ifdef LIBRARY
+const char ucp_init_version; /* by which the shim recognizes a UCX */
+
 unsigned ucp_worker_progress(void *worker)
 {
     while (worker)

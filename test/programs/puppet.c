@@ -15,3 +15,6 @@ int cuMemHostRegister_v2(act *inside, size_t length __attribute__((unused)),
 {
     return inside();
 }
+
+/* The names by which the shim recognizes a driver and a UCX. */
+const char cuDriverGetVersion, ucp_init_version;

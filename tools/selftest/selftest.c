@@ -5,6 +5,8 @@
 unsigned ucp_worker_progress(void *worker);
 int hangtrap_stall_on_purpose(void);
 
+const char ucp_init_version; /* by which the shim recognizes a UCX */
+
 unsigned ucp_worker_progress(void *worker)
 {
     (void)worker;

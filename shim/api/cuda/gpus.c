@@ -1,7 +1,6 @@
 /* Which GPUs this process uses, and how its calls appear in the log. */
 #include "shim/api/cuda/cuda.h"
 #include "shim/base/system.h"
-#include "shim/elf/keep.h"
 #include "shim/elf/real.h"
 #include "shim/log/log.h"
 
@@ -11,9 +10,6 @@
 
 __thread unsigned ht_cuda_current_gpu;
 bool ht_cuda_peer_untried;
-
-static unsigned (*get_current_device)(int *ordinal);
-static unsigned (*get_bus)(char *bus, int size, int ordinal);
 
 /* Sets of GPUs have bit n for ordinal n. */
 static uint32_t with_context, with_bus, peers[MAX_GPUS];
@@ -45,37 +41,22 @@ static unsigned gpu_of_context(uintptr_t context)
     return 0;
 }
 
-void ht_cuda_use_driver(const void *function)
+void ht_cuda_note_switch(const void *driver)
 {
-    const struct link_map *map = HT_LOAD(get_bus) ? NULL : ht_map_at(function);
-    void *bus = ht_real_below(map, "cuDeviceGetPCIBusId");
-
-    if (bus) {
-        HT_STORE(get_current_device, ht_real_below(map, "cuCtxGetDevice"));
-        HT_STORE(get_bus, bus);
-        ht_keep(bus); /* `function` may be an interposer's */
-    }
-}
-
-void ht_cuda_drop_driver(void)
-{
-    if (ht_is_gone(HT_LOAD(get_bus))) {
-        HT_STORE(get_bus, NULL);
-        HT_STORE(get_current_device, NULL);
-    }
-}
-
-void ht_cuda_note_switch(void)
-{
+    static struct ht_real real;
+    unsigned (*get_device)(int *ordinal) = ht_bound_function(&real, "cuCtxGetDevice", driver);
     int ordinal = 0;
-    bool known = HT_LOAD(get_current_device) && get_current_device(&ordinal) == 0;
-    ht_cuda_current_gpu = known ? (unsigned)ordinal + 1 : 0;
+
+    ht_cuda_current_gpu = get_device && get_device(&ordinal) == 0 ? (unsigned)ordinal + 1 : 0;
 }
 
-void ht_cuda_note_bus(unsigned gpu)
+void ht_cuda_note_bus(const void *driver, unsigned gpu)
 {
-    if (bit_of(gpu) & ~HT_LOAD(with_bus) && HT_LOAD(get_bus) &&
-        get_bus(buses[gpu - 1], sizeof buses[0] - 1, (int)gpu - 1) == 0)
+    if (!(bit_of(gpu) & ~HT_LOAD(with_bus)))
+        return;
+
+    unsigned (*get_bus)(char *bus, int size, int ordinal) = ht_real_for_caller("cuDeviceGetPCIBusId", driver);
+    if (get_bus && get_bus(buses[gpu - 1], sizeof buses[0] - 1, (int)gpu - 1) == 0)
         add_to_set(&with_bus, gpu);
 }
 
@@ -99,12 +80,12 @@ static void log_gpu(const char *type, unsigned gpu, unsigned peer)
     ht_log_event(&json);
 }
 
-void ht_cuda_note_context(uintptr_t context, unsigned gpu)
+void ht_cuda_note_context(const void *driver, uintptr_t context, unsigned gpu)
 {
     if (gpu_of_context(context) != gpu)
         HT_STORE(contexts[(HT_ADD(contexts_added, 1) - 1) % MAX_CONTEXTS], context | (uintptr_t)gpu << 56);
     if (add_to_set(&with_context, gpu)) {
-        ht_cuda_note_bus(gpu);
+        ht_cuda_note_bus(driver, gpu);
         log_gpu("context", gpu, 0);
         ht_log_want_facts();
     }
@@ -125,7 +106,7 @@ static void write_range(struct ht_text *json, const uintptr_t *arg, bool with_ad
         ht_json_hex(json, "address", arg[0]);
     if (arg[1])
         ht_json_int(json, "length", (int64_t)arg[1]);
-    ht_json_int(json, "flags", (int64_t)arg[2]);
+    ht_json_int(json, "flags", (unsigned)arg[2]);
 }
 
 /* Writes the arguments. Returns false if the call may concern another GPU than `*gpu`. */

@@ -1,7 +1,8 @@
 /* What the shim does before and after a CUDA call, by the call's role. */
+#include "shim/api/cuda/abi.h"
 #include "shim/api/cuda/cuda.h"
-#include "shim/base/program.h"
 #include "shim/elf/real.h"
+#include "shim/pin/register.h"
 #include "shim/pin/semaphore.h"
 #include "shim/state/process.h"
 #include "shim/state/table.h"
@@ -11,16 +12,16 @@
 #define REGISTER_IO_MEMORY 0x04
 #define REGISTER_READ_ONLY 0x08
 
-enum ht_cuda_role ht_cuda_role(unsigned id)
-{
-    static const unsigned char roles[] = {
-        HT_ROLE_PLAIN,
-#define HT_CALL(name, class, manner, role, ...) HT_ROLE_##role,
-#include "shim/api/cuda/calls.def"
-#undef HT_CALL
-    };
-    return roles[id < HT_COUNT(roles) ? id : 0];
-}
+#define QUERY_BITS 14
+
+/* A timed call that has a slot. */
+struct open_call {
+    const struct ht_wrapped *wrapped;
+    struct ht_call *call;
+    struct ht_scope scope;
+    struct ht_ledger_entry taken; /* `address` is 0 if the ledger had nothing */
+    bool holds_semaphore;
+};
 
 /* Healthy programs get these all the time: from a query, from destructors at exit, and from a library that
  * enables what another has enabled. */
@@ -43,7 +44,7 @@ void ht_cuda_failed(struct ht_scope scope, const struct ht_call *call, const voi
         failure.length = call->arg[1];
     }
     if (role == HT_ROLE_RETAIN || role == HT_ROLE_CREATE)
-        ht_cuda_note_bus((unsigned)call->arg[1] + 1);
+        ht_cuda_note_bus(real, (unsigned)call->arg[1] + 1);
     ht_failure_log(scope, &failure);
 }
 
@@ -56,55 +57,51 @@ static bool may_be_race(int error)
 static const struct ht_pin_driver driver = {HT_SERIALIZE_CUDA, HT_LEDGER_REGISTERED, may_be_race,
                                             .needs_address = true};
 
-static void begin_registration(struct ht_cuda_call *open)
+/* Retries normally happen below the runtime, which then sees no error. This is for when they could not. */
+static void clear_last_error(const void *runtime)
 {
-    const uintptr_t *arg = open->call.arg;
-    open->pin = (struct ht_registration){
+    int saved = errno;
+    unsigned (*take_error)(void) = ht_real_beside(runtime, "cudaGetLastError");
+
+    if (take_error || (take_error = ht_real_from_start("cudaGetLastError", NULL)))
+        take_error();
+    errno = saved;
+}
+
+uintptr_t ht_cuda_register(const struct ht_wrapped *wrapped, struct ht_call *call)
+{
+    struct ht_registration pin = {
         .driver = &driver,
         .gpu = ht_cuda_current_gpu,
-        .call = &open->call,
-        .address = arg[0],
-        .length = arg[1],
-        .flags = (unsigned)arg[2],
-        .writes = !(arg[2] & (REGISTER_READ_ONLY | REGISTER_IO_MEMORY)),
-        .failure.function = open->real,
+        .call = call,
+        .address = call->arg[0],
+        .length = call->arg[1],
+        .flags = (unsigned)call->arg[2],
+        .writes = !(call->arg[2] & (REGISTER_READ_ONLY | REGISTER_IO_MEMORY)),
+        .failure.function = wrapped->function,
     };
-    ht_register_begin(&open->pin, open->scope);
+    struct ht_scope scope = ht_open_wrapped(wrapped, call);
+    uintptr_t result;
+
+    ht_register_begin(&pin, scope);
+    do
+        result = ht_call_real(wrapped);
+    while (ht_register_again(&pin, (int)result, call->arg[0]));
+    if (call->id == HT_CALL_cudaHostRegister && pin.failure.recovered)
+        clear_last_error(wrapped->function);
+    ht_close(scope, true);
+    return result;
 }
 
-/* Retries normally happen below the runtime, which then sees no error. This is for when they could not. */
-static void clear_last_error(const void *runtime_function)
-{
-    const struct link_map *map = ht_map_at(runtime_function);
-    unsigned (*take_error)(void) = ht_real_below(map, "cudaGetLastError");
-    if (!take_error)
-        take_error = ht_real_find("cudaGetLastError", NULL, NULL);
-    if (take_error)
-        take_error();
-}
-
-static bool end_registration(struct ht_cuda_call *open, unsigned result)
-{
-    if (ht_register_again(&open->pin, (int)result, open->call.arg[0]))
-        return true;
-    if (open->call.id == HT_CALL_cudaHostRegister && open->pin.failure.recovered) {
-        int saved = errno;
-        clear_last_error(open->real);
-        errno = saved;
-    }
-    ht_close(open->scope, true);
-    return false;
-}
-
-static void take_from_ledger(struct ht_cuda_call *open, enum ht_ledger_kind kind)
+static void take_from_ledger(struct open_call *open, enum ht_ledger_kind kind)
 {
     const struct ht_scope scope = open->scope;
-    if (!ht_ledger_take(kind, open->call.arg[0], &open->taken) || scope.level > HT_MAX_NESTED)
+    if (!ht_ledger_take(kind, open->call->arg[0], &open->taken) || scope.level > HT_MAX_NESTED)
         return;
 
     struct ht_call *shown = scope.level ? &scope.slot->nested[scope.level - 1] : ht_next_call(scope.slot);
-    shown->arg[1] = open->call.arg[1] = open->taken.length;
-    shown->arg[2] = open->call.arg[2] = open->taken.flags;
+    shown->arg[1] = open->call->arg[1] = open->taken.length;
+    shown->arg[2] = open->call->arg[2] = open->taken.flags;
 }
 
 /* One call may undo several adjacent mappings. */
@@ -112,37 +109,29 @@ static void take_mappings(uintptr_t address, size_t length)
 {
     struct ht_ledger_entry entry = {.length = 1};
     for (size_t done = 0; done < length && entry.length; done += entry.length)
-        if (!ht_ledger_take(HT_LEDGER_DEVICE, address + done, &entry))
+        if (!ht_ledger_take(HT_LEDGER_DEVICE, address + done, &entry) &&
+            !ht_ledger_take(HT_LEDGER_PINNED, address + done, &entry))
             break;
 }
 
-static void add_to_ledger(const struct ht_cuda_call *open, enum ht_ledger_kind kind, uintptr_t address,
+static void add_to_ledger(const struct open_call *open, enum ht_ledger_kind kind, uintptr_t address,
                           size_t length, uintptr_t flags)
 {
     if (!address)
         return;
-    uintptr_t caller = ht_outermost_call(open->scope, &open->call)->caller;
+    uintptr_t caller = ht_outermost_call(open->scope, open->call)->caller;
     struct ht_ledger_entry entry = {address,
                                     length,
                                     caller,
                                     (uint32_t)flags,
-                                    (uint16_t)open->call.id,
+                                    (uint16_t)open->call->id,
                                     kind,
                                     (uint8_t)ht_cuda_current_gpu};
     ht_ledger_add(address, &entry);
 }
 
-void ht_cuda_before(struct ht_cuda_call *open)
+static void before(struct open_call *open, enum ht_cuda_role role)
 {
-    enum ht_cuda_role role = ht_cuda_role(open->call.id);
-
-    open->taken.address = 0;
-    open->holds_semaphore = false;
-    if (role == HT_ROLE_REGISTER)
-        begin_registration(open);
-    if (!open->scope.slot)
-        return;
-
     switch (role) {
     case HT_ROLE_UNREGISTER:
         take_from_ledger(open, HT_LEDGER_REGISTERED);
@@ -168,21 +157,36 @@ void ht_cuda_before(struct ht_cuda_call *open)
     }
 }
 
+/* The fourth argument of cuMemMap is an allocation, which may lie on the host. */
+static enum ht_ledger_kind kind_of_mapping(const struct ht_wrapped *wrapped)
+{
+    static struct ht_real real;
+    struct ht_cuda_allocation allocation = {0};
+    unsigned (*describe)(struct ht_cuda_allocation *, uint64_t) =
+        ht_bound_function(&real, "cuMemGetAllocationPropertiesFromHandle", wrapped->function);
+    bool on_host = describe && describe(&allocation, wrapped->word[4]) == 0 &&
+                   allocation.location >= HT_CUDA_LOCATION_HOST &&
+                   allocation.location <= HT_CUDA_LOCATION_NEAREST_HOST;
+
+    return on_host ? HT_LEDGER_PINNED : HT_LEDGER_DEVICE;
+}
+
 /* Reads what a successful call stored through a pointer argument. */
 static uintptr_t stored_at(uintptr_t out)
 {
     return out ? *(const uintptr_t *)out : 0;
 }
 
-static void note_success(const struct ht_cuda_call *open, enum ht_cuda_role role)
+static void note_success(const struct open_call *open, enum ht_cuda_role role,
+                         const struct ht_call_info *info)
 {
-    const uintptr_t *arg = open->call.arg;
+    const uintptr_t *arg = open->call->arg;
 
     switch (role) {
     case HT_ROLE_WAIT_CONTEXT:
     case HT_ROLE_WAIT_STREAM:
     case HT_ROLE_WAIT_EVENT:
-        if (ht_call_info(open->call.id)->manner == HT_MANNER_CALL)
+        if (info->manner == HT_MANNER_CALL)
             ht_cuda_peer_untried = false;
         break;
     case HT_ROLE_ALLOC:
@@ -198,7 +202,7 @@ static void note_success(const struct ht_cuda_call *open, enum ht_cuda_role role
         add_to_ledger(open, HT_LEDGER_DEVICE, stored_at(arg[0]), stored_at(arg[1]) * arg[2], 0);
         break;
     case HT_ROLE_MAP:
-        add_to_ledger(open, HT_LEDGER_DEVICE, arg[0], arg[1], 0);
+        add_to_ledger(open, kind_of_mapping(open->wrapped), arg[0], arg[1], 0);
         break;
     case HT_ROLE_UNMAP: /* the addresses stay reserved, so nobody can have reused them yet */
         take_mappings(arg[0], arg[1]);
@@ -207,7 +211,7 @@ static void note_success(const struct ht_cuda_call *open, enum ht_cuda_role role
         ht_cuda_current_gpu = (unsigned)arg[1] + 1;
         /* fall through */
     case HT_ROLE_RETAIN:
-        ht_cuda_note_context(stored_at(arg[0]), (unsigned)arg[1] + 1);
+        ht_cuda_note_context(open->wrapped->function, stored_at(arg[0]), (unsigned)arg[1] + 1);
         break;
     case HT_ROLE_RESET:
         ht_ledger_forget_gpu((unsigned)arg[1] + 1);
@@ -220,57 +224,56 @@ static void note_success(const struct ht_cuda_call *open, enum ht_cuda_role role
     }
 }
 
-static void end_lookup(struct ht_cuda_call *open, unsigned result)
+/* Says whether a query that found its event or stream complete is the first to, after one that did not.
+ * Handles that share a flag can only make a stall look like progress. */
+static bool note_query(uintptr_t handle, bool complete)
 {
-    const char *name = (const char *)open->call.arg[0];
-    void **function = (void **)open->call.arg[1];
+    static bool pending[1 << QUERY_BITS];
+    bool *flag = &pending[handle * UINT64_C(0x9e3779b97f4a7c15) >> (64 - QUERY_BITS)], was = HT_LOAD(*flag);
 
-    if (!result && name && function && *function) {
-        *function = ht_cuda_route(name, *function);
-    } else if (result == HT_CUDA_STUB_LIBRARY) {
-        /* The runtime gives up here, before any timed call, and this is all the evidence there will be. */
-        open->scope = HT_OPEN(&open->call);
-        open->call.caller = 0;
-        if (open->scope.slot)
-            ht_cuda_failed(open->scope, &open->call, open->real, result);
-        ht_close(open->scope, true);
-    }
+    if (was == complete)
+        HT_STORE(*flag, !complete);
+    return was && complete;
 }
 
-static void end_timed(struct ht_cuda_call *open, enum ht_cuda_role role, unsigned result)
+static void after(struct open_call *open, enum ht_cuda_role role, unsigned result)
 {
-    const struct ht_call_info *info = ht_call_info(open->call.id);
-    bool in_vain = info->manner == HT_MANNER_TEST && result == HT_CUDA_NOT_READY;
+    const struct ht_call *call = open->call;
+    const struct ht_call_info *info = &ht_cuda_calls[call->id - (HT_CUDA_BEFORE_FIRST_ID + 1)];
+    bool answered = info->manner == HT_MANNER_TEST && (!result || result == HT_CUDA_NOT_READY);
 
     if (open->holds_semaphore)
         ht_semaphore_release();
     if (result && open->taken.address)
         ht_ledger_add(open->taken.address, &open->taken);
-    if (result && !in_vain) {
-        ht_cuda_failed(open->scope, &open->call, open->real, result);
+    if (result && !answered) {
+        ht_cuda_failed(open->scope, call, open->wrapped->function, result);
     } else if (!result) {
-        note_success(open, role);
+        note_success(open, role, info);
         if (info->class == HT_CLASS_SYNC)
-            ht_count(open->call.id);
+            ht_count(call->id);
         else
-            ht_count_exactly(open->call.id, false);
+            ht_count_exactly(call->id, false);
     }
-    ht_close(open->scope, !in_vain);
+    if (!answered || note_query(call->arg[0], !result))
+        ht_close(open->scope, true);
+    else if (result)
+        ht_close(open->scope, false);
+    else
+        ht_close_idly(open->scope);
 }
 
-bool ht_cuda_after(struct ht_cuda_call *open, unsigned result)
+uintptr_t ht_cuda_time(const struct ht_wrapped *wrapped, struct ht_call *call)
 {
-    enum ht_cuda_role role = ht_cuda_role(open->call.id);
-    if (role == HT_ROLE_REGISTER)
-        return end_registration(open, result);
+    struct open_call open = {.wrapped = wrapped, .call = call, .scope = ht_open_wrapped(wrapped, call)};
+    enum ht_cuda_role role = ht_cuda_role(call->id);
 
+    if (!open.scope.slot)
+        return ht_call_real(wrapped);
+    before(&open, role);
+    uintptr_t result = ht_call_real(wrapped);
     int saved = errno;
-    if (open->scope.slot)
-        end_timed(open, role, result);
-    else if (role == HT_ROLE_SWITCH && !result && !ht_disabled())
-        ht_cuda_note_switch();
-    else if (role == HT_ROLE_LOOKUP && !ht_disabled())
-        end_lookup(open, result);
+    after(&open, role, (unsigned)result);
     errno = saved;
-    return false;
+    return result;
 }

@@ -43,7 +43,7 @@ static __attribute__((noinline, cold)) void log_bad_copy(const char *name, const
     {                                                                                                   \
         static __typeof__(name) *real;                                                                  \
         if (!HT_LOAD(real))                                                                             \
-            HT_STORE(real, ht_real_find(#name, NULL, NULL));                                            \
+            HT_STORE(real, ht_real_of_libc(#name));                                                     \
         ssize_t result = real(pid, local, local_count, remote, remote_count, flags);                    \
         if (result < 0 && errno == EFAULT && local_count > 0 && ht_is_inside(ht_self)) {                \
             log_bad_copy(#name, local);                                                                 \

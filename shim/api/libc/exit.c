@@ -29,11 +29,11 @@ static void bind(void)
 {
     if (real.fexecve)
         return;
-    real._exit = ht_real_find("_exit", NULL, NULL);
-    real.quick_exit = ht_real_find("quick_exit", NULL, NULL);
-    real.execve = ht_real_find("execve", NULL, NULL);
-    real.execvpe = ht_real_find("execvpe", NULL, NULL);
-    real.fexecve = ht_real_find("fexecve", NULL, NULL);
+    real._exit = ht_real_of_libc("_exit");
+    real.quick_exit = ht_real_of_libc("quick_exit");
+    real.execve = ht_real_of_libc("execve");
+    real.execvpe = ht_real_of_libc("execvpe");
+    real.fexecve = ht_real_of_libc("fexecve");
 }
 
 static int quick_code;

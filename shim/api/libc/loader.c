@@ -15,7 +15,7 @@ struct ht_route ht_before_dlopen(const char *path, int flags)
 {
     static void *real;
     if (!HT_LOAD(real))
-        HT_STORE(real, ht_real_find("dlopen", NULL, NULL));
+        HT_STORE(real, ht_real_of_libc("dlopen"));
     if (path && !(flags & RTLD_NOLOAD))
         ht_rank_check_library(path);
     return (struct ht_route){real, NULL};

@@ -10,7 +10,7 @@ HT_EXPORT const char *__tsan_default_suppressions(void)
 }
 
 /* AddressSanitizer refuses to start unless it is the first library. This turns the check off, behind other
- * preloaded libraries too, unless the program has a function of this name; iterate.c covers that. */
+ * preloaded libraries too, unless the program has a function of this name. */
 HT_EXPORT const char *__asan_default_options(void);
 HT_EXPORT const char *__asan_default_options(void)
 {

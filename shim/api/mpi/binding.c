@@ -2,7 +2,6 @@
 
 #include "shim/api/mpi/library.h"
 #include "shim/base/system.h"
-#include "shim/elf/keep.h"
 #include "shim/elf/real.h"
 #include "shim/elf/symbols.h"
 
@@ -26,12 +25,6 @@ static uint32_t changes; /* the loader's count, when it was last asked */
 /* An address in the MPI whose functions dlsym has been asked for, as by ctypes. */
 static void *routed;
 
-static void *real_for_caller(const char *name, const void *caller)
-{
-    void *global = ht_real_find(name, NULL, NULL);
-    return global ? global : ht_real_below(ht_map_at(caller), name);
-}
-
 static int read_changes(struct dl_phdr_info *info, size_t size, void *count)
 {
     (void)size;
@@ -42,7 +35,7 @@ static int read_changes(struct dl_phdr_info *info, size_t size, void *count)
 static uint32_t ask_for_changes(void)
 {
     uint32_t count = 0;
-    dl_iterate_phdr(read_changes, &count);
+    ht_objects_each(read_changes, &count);
     if (count != HT_LOAD(changes))
         HT_STORE(changes, count);
     return count;
@@ -60,15 +53,15 @@ static enum ht_mpi_owner owner_of(void *function, const void *caller)
     void *in_mpi = function;
 
     if (map && !ht_mpi_is_real(map) && is_profiler(map))
-        map = ht_map_at(in_mpi = real_for_caller("PMPI_Comm_group", caller));
+        map = ht_map_at(in_mpi = ht_real_for_caller("PMPI_Comm_group", caller));
     if (!map || !ht_mpi_is_real(map))
         return HT_MPI_STAND_IN;
     if (!ht_mpi_is_known(map))
         return HT_MPI_OTHER;
     if (!ht_mpi_adopt(map))
         return HT_MPI_STAND_IN;
-    ht_keep(in_mpi);
-    ht_keep(function);
+    ht_real_keep(in_mpi);
+    ht_real_keep(function);
     return HT_MPI_KNOWN;
 }
 
@@ -76,8 +69,8 @@ static struct site look_up(unsigned symbol, const void *caller)
 {
     char name[HT_MPI_NAME_MAX];
     void *everyones = ht_real_from_start(ht_mpi_symbol_name(symbol, name), NULL);
-    void *function = everyones ? everyones : real_for_caller(name, caller);
-    void *owned = function ? function : real_for_caller("PMPI_Comm_group", caller);
+    void *function = everyones ? everyones : ht_real_for_caller(name, caller);
+    void *owned = function ? function : ht_real_for_caller("PMPI_Comm_group", caller);
     enum ht_mpi_owner owner = owned ? owner_of(owned, caller) : HT_MPI_STAND_IN;
 
     /* MPI_Abort is logged even from inside another call, which is the slow path's work. */
@@ -160,7 +153,7 @@ struct ht_mpi_target ht_mpi_target(unsigned symbol, const void *caller)
 
         caller = HT_LOAD(routed) ? HT_LOAD(routed) : last_changes == HT_LOAD(changes) ? last_caller : NULL;
         if (!caller || !is_found(target = target_in_scope(symbol, caller))) {
-            dl_iterate_phdr(note_definition, &search);
+            ht_objects_each(note_definition, &search);
             target = target_in_scope(symbol, caller = search.newest);
         }
     }
@@ -169,14 +162,11 @@ struct ht_mpi_target ht_mpi_target(unsigned symbol, const void *caller)
     return target;
 }
 
-void *ht_mpi_route(const char *name, void *real)
+void *ht_mpi_route(const char *name, void *real, void *wrapper)
 {
-    void *first = ht_real_from_start(name, NULL);
-
-    if ((first ? first != real : ht_real_count(name, NULL, &first) != 1) ||
-        owner_of(real, real) == HT_MPI_STAND_IN)
+    if (ht_real_for_caller(name, real) != real || owner_of(real, real) == HT_MPI_STAND_IN)
         return real;
-    if (!HT_CAS(routed, NULL, real) && real_for_caller(name, HT_LOAD(routed)) != real)
+    if (!HT_CAS(routed, NULL, real) && ht_real_for_caller(name, HT_LOAD(routed)) != real)
         return real;
-    return ht_symbol_address(ht_object_of(ht_own_map()), name, NULL);
+    return wrapper;
 }

@@ -28,7 +28,7 @@ struct ht_mpi_target ht_mpi_target(unsigned symbol, const void *caller);
 extern void *ht_mpi_for_everyone[HT_MPI_SYMBOLS];
 
 /* Returns what dlsym is to give for `real`: the export of that name if it is sure to lead there. */
-void *ht_mpi_route(const char *name, void *real);
+void *ht_mpi_route(const char *name, void *real, void *wrapper);
 
 #pragma GCC visibility pop
 #endif

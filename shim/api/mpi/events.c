@@ -40,7 +40,6 @@ void ht_mpi_initialized(bool known)
     char buffer[1024];
     struct ht_text json = HT_TEXT(buffer);
 
-    ht_process_catch_up(); /* most later calls take the hot path */
     if (known)
         ht_mpi_recognize();
     if (known && ht_mpi.flavour != HT_MPI_UNKNOWN) {

@@ -1,11 +1,11 @@
 /* Wrappers of UCX's poll and its blocking flushes. A flush records no arguments. */
 #include "shim/base/system.h"
-#include "shim/elf/keep.h"
 #include "shim/elf/real.h"
 #include "shim/log/log.h"
 #include "shim/state/process.h"
 #include "shim/state/table.h"
 #include "shim/watch/poll.h"
+#include "shim/watch/wrapper.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -17,27 +17,15 @@ enum {
 #undef HT_CALL
 };
 
-struct ucp_worker;
-struct ucp_ep;
-typedef signed char status; /* ucs_status_t is a packed enumeration */
 enum { UNSUPPORTED = -22 };
 
-HT_EXPORT unsigned ucp_worker_progress(struct ucp_worker *worker);
-HT_EXPORT status ucp_worker_flush(struct ucp_worker *worker);
-HT_EXPORT status ucp_ep_flush(struct ucp_ep *endpoint);
-
-static unsigned find_and_progress(struct ucp_worker *worker);
-
-/* Never NULL, so that the hot path need not ask. */
-static __typeof__(ucp_worker_progress) *real_progress = find_and_progress;
-static __typeof__(ucp_worker_flush) *real_ucp_worker_flush;
-static __typeof__(ucp_ep_flush) *real_ucp_ep_flush;
-static const char *version;
+/* A copy, since the writer may read it after UCX has been unloaded. The last byte stays 0. */
+static char version[32];
 
 /* UCX's file names do not give its release. */
 static const char *library_version(const char *name)
 {
-    return strcmp(name, "libucp") == 0 ? HT_LOAD(version) : NULL;
+    return strcmp(name, "libucp") == 0 && version[0] ? version : NULL;
 }
 
 static int64_t keepalive_ms(void)
@@ -47,70 +35,70 @@ static int64_t keepalive_ms(void)
     return value && (ht_parse_duration(value, &interval) || strcmp(value, "inf") == 0) ? interval : 20000;
 }
 
-/* The writer may read it after UCX has been unloaded. The last byte stays 0, whoever writes meanwhile. */
-static const char *copy_of(const char *release)
+static bool recognize(const void *function, const char *name)
 {
-    static char copy[32];
-    return release ? strncpy(copy, release, sizeof copy - 1) : NULL;
-}
+    static bool seen;
 
-/* Returns false if no UCX is loaded. Threads that race here store the same values. */
-static bool find_real(void)
-{
-    static const char *const sonames[] = {"libucp.so.0", NULL};
-    void *progress = ht_real_find("ucp_worker_progress", NULL, sonames);
-    const char *(*get_version)(void) = ht_real_find("ucp_get_version_string", NULL, sonames);
-
-    if (!progress)
+    if (!ht_real_belongs_to(function, name, "libucp", "ucp_init_version"))
         return false;
-    HT_STORE(version, get_version ? copy_of(get_version()) : NULL);
-    HT_STORE(real_ucp_worker_flush, ht_real_find("ucp_worker_flush", NULL, sonames));
-    HT_STORE(real_ucp_ep_flush, ht_real_find("ucp_ep_flush", NULL, sonames));
-    HT_STORE(real_progress, progress);
-    if (ht_process_is_watched())
-        ht_log_want_facts(); /* UCX has loaded its modules by now */
+    if (!HT_SWAP(seen, true)) {
+        const char *(*get_version)(void) = ht_real_for_caller("ucp_get_version_string", function);
+        if (get_version)
+            strncpy(version, get_version(), sizeof version - 1);
+        if (ht_process_is_watched())
+            ht_log_want_facts(); /* UCX has loaded its modules by now */
+    }
     return true;
 }
 
-static void unbind(void)
+/* The real function rides along as a second argument, which it ignores. */
+typedef uintptr_t progress_function(uintptr_t worker, void *itself);
+HT_DEFINE_POLL(uintptr_t, watch_progress, HT_CALL_ucp_worker_progress, (progress_function *)real,
+               (uintptr_t worker, void *real), (worker, real), (unsigned)result)
+
+static struct ht_real progress;
+
+/* Apart, so that the hot path need not save the arguments. */
+static __attribute__((noinline)) uintptr_t bind_progress(HT_ANY_PARAMETERS)
 {
-    if (!ht_is_gone(HT_LOAD(real_progress)))
-        return;
-    HT_STORE(version, NULL);
-    HT_STORE(real_ucp_worker_flush, NULL);
-    HT_STORE(real_ucp_ep_flush, NULL);
-    HT_STORE(real_progress, find_and_progress);
+    const struct ht_binding *binding =
+        ht_bind(&progress, "ucp_worker_progress", NULL, recognize, __builtin_return_address(0));
+
+    if (!binding)
+        return 0;
+    return binding->recognized ? watch_progress(word1, binding->function) : HT_PASS_ON(binding->function);
 }
 
-static unsigned find_and_progress(struct ucp_worker *worker)
+HT_EXPORT uintptr_t ucp_worker_progress(HT_ANY_PARAMETERS);
+uintptr_t ucp_worker_progress(HT_ANY_PARAMETERS)
 {
-    return find_real() ? real_progress(worker) : 0;
+    const struct ht_binding *binding = ht_binding_of(&progress, __builtin_return_address(0));
+
+    if (HT_LIKELY(binding && binding->recognized))
+        return watch_progress(word1, binding->function);
+    return HT_PASS_ON(binding ? binding->function : (void *)bind_progress);
 }
 
-HT_DEFINE_POLL(unsigned, watch_progress, HT_CALL_ucp_worker_progress, real_progress,
-               (struct ucp_worker * worker), (worker), result)
-unsigned ucp_worker_progress(struct ucp_worker *worker) __attribute__((alias("watch_progress")));
+static uintptr_t flush(const struct ht_wrapped *wrapped, unsigned id)
+{
+    struct ht_call call = {.id = id};
+    struct ht_scope scope = ht_open_wrapped(wrapped, &call);
+    uintptr_t result = ht_call_real(wrapped);
 
-#define WRAP_POLL(name, type)
-#define WRAP_CALL(name, type)                                                    \
-    status name(type object)                                                     \
-    {                                                                            \
-        struct ht_call call = {.id = HT_CALL_##name};                            \
-        struct ht_scope scope = HT_OPEN(&call);                                  \
-        if (!HT_LOAD(real_##name))                                               \
-            find_real();                                                         \
-        status result = real_##name ? real_##name(object) : (status)UNSUPPORTED; \
-        if (scope.slot)                                                          \
-            ht_count(call.id);                                                   \
-        ht_close(scope, true);                                                   \
-        return result;                                                           \
-    }
-#define HT_CALL(name, class, manner, type) WRAP_##manner(name, type)
+    if (scope.slot)
+        ht_count(id);
+    ht_close(scope, true);
+    return result;
+}
+
+#define WRAP_POLL(name)
+#define WRAP_CALL(name) HT_WRAPPER(name, NULL, recognize, UNSUPPORTED, flush(&wrapped, HT_CALL_##name))
+#define HT_CALL(name, class, manner) WRAP_##manner(name)
 #include "shim/api/ucx/calls.def"
 #undef HT_CALL
 
 static const struct ht_call_info calls[] = {
-#define HT_CALL(name, class, manner, ...) HT_CALL_INFO(name, class, manner)
+#define HT_CALL(name, class, manner) HT_CALL_INFO(name, class, manner)
 #include "shim/api/ucx/calls.def"
 #undef HT_CALL
 };
@@ -122,7 +110,6 @@ const struct ht_api ht_ucx_api = {
     .call_count = HT_COUNT(calls),
     .libraries = (const char *const[]){"libucm", "libucp", "libucs", "libuct", NULL},
     .library_version = library_version,
-    .symbols = (const char *const[]){"ucp_", "uct_", NULL},
+    .symbols = (const char *const[]){"ucp_", NULL},
     .keepalive_ms = keepalive_ms,
-    .at_unload = unbind,
 };

@@ -1,10 +1,7 @@
 /* Wrappers of libibverbs's registrations, and of the poll function of each context that is opened. A call's
  * `arg` is its address, length and access bits. */
 #include "shim/api/verbs/abi.h"
-#include "shim/base/program.h"
 #include "shim/base/system.h"
-#include "shim/elf/keep.h"
-#include "shim/elf/modules.h"
 #include "shim/elf/real.h"
 #include "shim/log/log.h"
 #include "shim/pin/ledger.h"
@@ -12,6 +9,7 @@
 #include "shim/state/process.h"
 #include "shim/state/table.h"
 #include "shim/watch/poll.h"
+#include "shim/watch/wrapper.h"
 
 #include <errno.h>
 
@@ -24,63 +22,21 @@ enum {
 
 enum { ARG_ADDRESS, ARG_LENGTH, ARG_ACCESS };
 
-enum symbol {
-    SYMBOL_ibv_open_device,
-    SYMBOL_ibv_import_device,
-#define HT_CALL(name, ...) SYMBOL_##name,
-#include "shim/api/verbs/calls.def"
-#undef HT_CALL
-    SYMBOL_COUNT
-};
-
-static const struct {
-    char name[20], version[14];
-} symbols[SYMBOL_COUNT] = {
-    {"ibv_open_device", "IBVERBS_1.1"},
-    {"ibv_import_device", "IBVERBS_1.10"},
-#define HT_CALL(name, class, manner, version) {#name, version},
-#include "shim/api/verbs/calls.def"
-#undef HT_CALL
-};
-
-static void *reals[SYMBOL_COUNT];
-
-/* Asking by version skips another interposer, since those seldom have versions. Asking without one could give
- * a later libibverbs's incompatible function, but that would lie in the same module. */
-static void *find_one(const char *name, const char *version)
+static bool recognize(const void *function, const char *name)
 {
-    static const char *const sonames[] = {"libibverbs.so.1", NULL};
-    void *exact = ht_real_find(name, version, sonames), *next = ht_real_find(name, NULL, sonames);
-    struct ht_module module;
+    static bool seen;
 
-    if (exact && next != exact && ht_module_find((uintptr_t)exact, &module) &&
-        (uintptr_t)next - module.start < module.end - module.start)
-        return exact;
-    return next ? next : exact;
-}
-
-/* Returns NULL, and sets errno, if the loaded libibverbs has no such function. */
-static void *find_real(enum symbol wanted)
-{
-    int saved = errno;
-
-    if (HT_LOAD(reals[wanted]))
-        return reals[wanted];
-    for (size_t i = 0; i < SYMBOL_COUNT; i++)
-        if (symbols[i].version[0] && !HT_LOAD(reals[i]))
-            HT_STORE(reals[i], find_one(symbols[i].name, symbols[i].version));
-    if (reals[wanted] && ht_process_is_watched())
+    if (!ht_real_belongs_to(function, name, "libibverbs", "ibv_cmd_reg_mr"))
+        return false;
+    if (!HT_SWAP(seen, true) && ht_process_is_watched())
         ht_log_want_facts();
-    errno = reals[wanted] ? saved : EOPNOTSUPP;
-    return reals[wanted];
+    return true;
 }
-#define REAL(name) ((__typeof__(name) *)find_real(SYMBOL_##name))
 
-static void unbind(void)
+/* Only a libibverbs that can drive an adapter surely has the contexts that the shim writes to. */
+static bool recognize_opener(const void *function, const char *name)
 {
-    for (size_t i = 0; i < SYMBOL_COUNT; i++)
-        if (ht_is_gone(HT_LOAD(reals[i])))
-            HT_STORE(reals[i], NULL);
+    return recognize(function, name) && ht_real_first("ibv_cmd_reg_mr", NULL);
 }
 
 static void describe(struct ht_text *json, const struct ht_call *call, bool open)
@@ -120,25 +76,13 @@ static ht_ibv_poll *poll_wrapper_of(ht_ibv_poll *real)
 }
 
 /* ibv_poll_cq is inline, and calls through the context. */
-static struct ibv_context *watch_polls(struct ibv_context *context)
+static uintptr_t open_device(const struct ht_wrapped *wrapped)
 {
-    struct ht_ibv_context *layout = (struct ht_ibv_context *)context;
+    struct ht_ibv_context *context = (struct ht_ibv_context *)ht_call_real(wrapped);
 
-    if (layout && layout->poll_cq && !ht_disabled())
-        layout->poll_cq = poll_wrapper_of(layout->poll_cq);
-    return context;
-}
-
-struct ibv_context *ibv_open_device(struct ibv_device *device)
-{
-    __typeof__(ibv_open_device) *real = REAL(ibv_open_device);
-    return real ? watch_polls(real(device)) : NULL;
-}
-
-struct ibv_context *ibv_import_device(int fd)
-{
-    __typeof__(ibv_import_device) *real = REAL(ibv_import_device);
-    return real ? watch_polls(real(fd)) : NULL;
+    if (context && context->poll_cq)
+        context->poll_cq = poll_wrapper_of(context->poll_cq);
+    return (uintptr_t)context;
 }
 
 static bool may_be_race(int error)
@@ -170,99 +114,109 @@ static int last_error(void)
     return errno ? errno : EINVAL;
 }
 
-/* The body of a wrapper that returns a new region; the last arguments are the real function's. */
-#define REGISTER(name, address, length, access, lacks_descriptor, ...)                                       \
-    __typeof__(name) *real = REAL(name);                                                                     \
-    if (!real)                                                                                               \
-        return NULL;                                                                                         \
-    struct ht_call call = {.id = HT_CALL_##name, .arg = {(uintptr_t)(address), length, (unsigned)(access)}}; \
-    struct ht_registration pin = registration_of(&call, lacks_descriptor);                                   \
-    struct ht_scope scope = HT_OPEN(&call);                                                                  \
-    struct ibv_mr *mr;                                                                                       \
-    ht_register_begin(&pin, scope);                                                                          \
-    do                                                                                                       \
-        mr = real(__VA_ARGS__);                                                                              \
-    while (ht_register_again(&pin, mr ? 0 : last_error(), (uintptr_t)mr));                                   \
-    ht_close(scope, true);                                                                                   \
-    return mr
-
-struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *address, size_t length, int access)
+static uintptr_t register_region(const struct ht_wrapped *wrapped, unsigned id, uintptr_t address,
+                                 size_t length, uintptr_t access, bool lacks_descriptor)
 {
-    REGISTER(ibv_reg_mr, address, length, access, false, pd, address, length, access);
+    struct ht_call call = {.id = id, .arg = {address, length, (unsigned)access}};
+    struct ht_registration pin = registration_of(&call, lacks_descriptor);
+    struct ht_scope scope = ht_open_wrapped(wrapped, &call);
+    uintptr_t region;
+
+    ht_register_begin(&pin, scope);
+    do
+        region = ht_call_real(wrapped);
+    while (ht_register_again(&pin, region ? 0 : last_error(), region));
+    ht_close(scope, true);
+    return region;
 }
 
-struct ibv_mr *ibv_reg_mr_iova(struct ibv_pd *pd, void *address, size_t length, uint64_t iova, int access)
+/* (domain, address, length, access) */
+static uintptr_t plain(const struct ht_wrapped *wrapped, unsigned id)
 {
-    REGISTER(ibv_reg_mr_iova, address, length, access, false, pd, address, length, iova, access);
+    return register_region(wrapped, id, wrapped->word[2], wrapped->word[3], wrapped->word[4], false);
 }
 
-struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *address, size_t length, uint64_t iova,
-                                unsigned access)
+/* (domain, address, length, iova, access) */
+static uintptr_t with_iova(const struct ht_wrapped *wrapped, unsigned id)
 {
-    REGISTER(ibv_reg_mr_iova2, address, length, access, false, pd, address, length, iova, access);
+    return register_region(wrapped, id, wrapped->word[2], wrapped->word[3], wrapped->word[5], false);
 }
 
-struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length, uint64_t iova, int fd,
-                                 int access)
+/* (domain, offset, length, iova, descriptor, access) */
+static uintptr_t of_dmabuf(const struct ht_wrapped *wrapped, unsigned id)
 {
-    REGISTER(ibv_reg_dmabuf_mr, 0, length, access, fd < 0, pd, offset, length, iova, fd, access);
+    return register_region(wrapped, id, 0, wrapped->word[3], wrapped->word[6], (int)wrapped->word[5] < 0);
 }
 
-struct ibv_mr *ibv_reg_mr_ex(struct ibv_pd *pd, struct ibv_mr_init_attr *attributes)
+/* (domain, attributes) */
+static uintptr_t extended(const struct ht_wrapped *wrapped, unsigned id)
 {
-    const struct ht_ibv_mr_init_attr *wish = (const struct ht_ibv_mr_init_attr *)attributes;
+    const struct ht_ibv_mr_init_attr *wish = (const void *)wrapped->word[2];
 
-    REGISTER(ibv_reg_mr_ex, wish->comp_mask & HT_IBV_MASK_ADDR ? wish->addr : NULL, wish->length,
-             wish->access, (wish->comp_mask & HT_IBV_MASK_FD) && wish->fd < 0, pd, attributes);
+    return register_region(wrapped, id, wish->comp_mask & HT_IBV_MASK_ADDR ? (uintptr_t)wish->addr : 0,
+                           wish->length, (unsigned)wish->access,
+                           (wish->comp_mask & HT_IBV_MASK_FD) && wish->fd < 0);
 }
 
-int ibv_rereg_mr(struct ibv_mr *mr, int changes, struct ibv_pd *pd, void *address, size_t length, int access)
+/* (region, changes, domain, address, length, access) */
+static int reregister(const struct ht_wrapped *wrapped, unsigned id)
 {
-    __typeof__(ibv_rereg_mr) *real = REAL(ibv_rereg_mr);
-    if (!real)
-        return HT_IBV_REREG_ERR_INPUT;
-    const struct ht_ibv_mr *old = (const struct ht_ibv_mr *)mr;
+    const uintptr_t *word = wrapped->word, region = word[1], changes = word[2];
+    const struct ht_ibv_mr *old = (const void *)region;
     struct ht_ledger_entry entry = {0};
-    bool listed = ht_ledger_take(HT_LEDGER_VERBS, (uintptr_t)mr, &entry);
-    bool moves = changes & HT_IBV_REREG_TRANSLATION;
-    struct ht_call call = {.id = HT_CALL_ibv_rereg_mr,
-                           .arg = {(uintptr_t)(moves ? address : old->addr), moves ? length : old->length,
-                                   changes & HT_IBV_REREG_ACCESS ? (unsigned)access : entry.flags}};
+    bool listed = ht_ledger_take(HT_LEDGER_VERBS, region, &entry), moves = changes & HT_IBV_REREG_TRANSLATION;
+    struct ht_call call = {.id = id,
+                           .arg = {moves ? word[4] : (uintptr_t)old->addr, moves ? word[5] : old->length,
+                                   changes & HT_IBV_REREG_ACCESS ? (unsigned)word[6] : entry.flags}};
     struct ht_registration pin = registration_of(&call, false);
-    struct ht_scope scope = HT_OPEN(&call);
+    struct ht_scope scope = ht_open_wrapped(wrapped, &call);
 
     pin.once = true; /* a failed attempt may leave the region unusable */
     ht_register_begin(&pin, scope);
-    int result = real(mr, changes, pd, address, length, access);
+    int result = (int)ht_call_real(wrapped);
     bool stands = result == 0 || result == HT_IBV_REREG_ERR_DO_FORK_OLD;
-    ht_register_again(&pin, stands ? 0 : last_error(), (uintptr_t)mr);
+    ht_register_again(&pin, stands ? 0 : last_error(), region);
     if (listed && !stands)
-        ht_ledger_add((uintptr_t)mr, &entry);
+        ht_ledger_add(region, &entry);
     ht_close(scope, true);
     return result;
 }
 
-int ibv_dereg_mr(struct ibv_mr *mr)
+/* (region) */
+static int deregister(const struct ht_wrapped *wrapped, unsigned id)
 {
-    __typeof__(ibv_dereg_mr) *real = REAL(ibv_dereg_mr);
-    if (!real)
-        return EOPNOTSUPP;
     struct ht_ledger_entry entry = {0};
-    bool listed = ht_ledger_take(HT_LEDGER_VERBS, (uintptr_t)mr, &entry);
-    struct ht_call call = {.id = HT_CALL_ibv_dereg_mr, .arg = {entry.address, entry.length}};
-    struct ht_scope scope = HT_OPEN(&call);
-    int result = real(mr);
+    bool listed = ht_ledger_take(HT_LEDGER_VERBS, wrapped->word[1], &entry);
+    struct ht_call call = {.id = id, .arg = {entry.address, entry.length}};
+    struct ht_scope scope = ht_open_wrapped(wrapped, &call);
+    int result = (int)ht_call_real(wrapped);
 
     if (result != 0 && listed)
-        ht_ledger_add((uintptr_t)mr, &entry);
+        ht_ledger_add(wrapped->word[1], &entry);
     if (scope.slot) {
-        ht_count_exactly(call.id, result != 0);
+        ht_count_exactly(id, result != 0);
         if (result != 0)
             ht_failure_log(scope, &(struct ht_failure){.call = &call, .error = result > 0 ? result : errno});
     }
     ht_close(scope, true);
     return result;
 }
+
+static int unsupported(int result)
+{
+    errno = EOPNOTSUPP;
+    return result;
+}
+
+HT_WRAPPER(ibv_open_device, "IBVERBS_1.1", recognize_opener, unsupported(0), open_device(&wrapped))
+HT_WRAPPER(ibv_import_device, "IBVERBS_1.10", recognize_opener, unsupported(0), open_device(&wrapped))
+
+#define EXPORT_POLL(...)
+#define EXPORT_CALL(name, version, watch, failure) \
+    HT_WRAPPER(name, version, recognize, unsupported(failure), watch(&wrapped, HT_CALL_##name))
+#define HT_CALL(name, class, manner, ...) EXPORT_##manner(name, __VA_ARGS__)
+#include "shim/api/verbs/calls.def"
+#undef HT_CALL
 
 static const struct ht_call_info calls[] = {
 #define HT_CALL(name, class, manner, ...) HT_CALL_INFO(name, class, manner)
@@ -279,5 +233,4 @@ const struct ht_api ht_verbs_api = {
     .error_name = ht_errno_name,
     .libraries = (const char *const[]){"libibverbs", NULL},
     .symbols = (const char *const[]){"ibv_", NULL},
-    .at_unload = unbind,
 };

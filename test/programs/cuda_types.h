@@ -1,5 +1,5 @@
-/* As much of cuda.h as the rows of shim/api/cuda/calls.def need, so that the shim builds without the toolkit.
- * A test compiles the same rows against the real header. */
+/* As much of cuda.h as the rows of shim/api/cuda/calls.def need, so that the test driver builds without the
+ * toolkit. cuda_types.c compiles the same rows against the real header. */
 #ifndef HT_CUDA_TYPES_H
 #define HT_CUDA_TYPES_H
 
