@@ -77,6 +77,20 @@ def test_run_in_a_batch_script_reaches_ranks_despite_export_none_and_reports_eac
     assert f"job {first}:" in slurm.output() and "lag_behind" in slurm.output()
 
 
+def test_run_reaches_ranks_past_every_narrow_export_list_and_keeps_the_list(job, slurm):
+    show = ("/bin/sh", "-c", 'echo "$LD_PRELOAD|$HANGTRAP_TIMEOUT|$KEPT|$LOST|$0"', "--export=NONE")
+    for variables, options, kept in [
+        ({"SRUN_EXPORT_ENV": "NONE"}, (), ""),
+        ({"SRUN_EXPORT_ENV": "KEPT", "SLURM_EXPORT_ENV": "ALL"}, (), "yes"),
+        ({}, ("-p", "all", "--export=KEPT=1,NONE,LOST"), "1"),
+        ({}, ("--mpi", "none", "--export", "LD_PRELOAD=libm.so.6"), ""),
+    ]:
+        environment = {"KEPT": "yes", "LOST": "yes"} | variables
+        seen = slurm.ask(COMMAND, "run", "--timeout", "7s", "srun", "-n1", *options, *show, env=environment)
+        own = "libm.so.6:" if "--mpi" in options else ""
+        assert seen == f"{own}{LIBRARY}|7s|{kept}||--export=NONE"
+
+
 @pytest.mark.parametrize(
     "mpi, options",
     [(OPEN_MPI, "--allow-run-as-root --bind-to none"), (MPICH, "-genv UCX_TLS tcp,self -genv UCX_NET_DEVICES eth0")],

@@ -1,6 +1,7 @@
 #include "tools/hangtrap/commands/preload.h"
 
 #include "common/settings.h"
+#include "tools/hangtrap/base/strings.h"
 #include "tools/hangtrap/commands/command.h"
 
 #include <errno.h>
@@ -16,6 +17,7 @@
 #endif
 
 #define PRELOAD_IS "LD_PRELOAD="
+#define EXPORT_IS "--export="
 
 static const char *variable(const char *name, const char *fallback)
 {
@@ -101,17 +103,75 @@ static void forward_open_mpi_5(void)
     setenv(name, ht_sprintf("%s,HANGTRAP_*,LD_PRELOAD", variable(name, "OMPI_*,OPAL_*")), 1);
 }
 
-/* srun passes everything on, unless the job was submitted with a narrower --export. */
-static void forward_slurm(void)
+/* Returns a list for srun's --export that covers our variables too. srun stops reading a list at NONE, lets
+ * a later item replace an earlier one, and lets its own environment replace both if ALL is among them. */
+static const char *export_list_with(const char *list, const char *library)
 {
-    const char *list = variable("SLURM_EXPORT_ENV", "ALL");
-    if (strcasecmp(list, "ALL") == 0 || strncasecmp(list, "ALL,", 4) == 0)
-        return;
-    list = strcasecmp(list, "NONE") == 0 ? "LD_PRELOAD" : ht_sprintf("%s,LD_PRELOAD", list);
+    const char *result = "", *preload = "LD_PRELOAD";
+
+    for (const char *item = list; *item; item += strspn(item, ",")) {
+        size_t length = 0;
+        for (char quote = 0; item[length] && (quote || item[length] != ','); length++)
+            if (item[length] == '\'' || item[length] == '"')
+                quote = (char)(!quote ? item[length] : quote == item[length] ? 0 : quote);
+        const char *word = ht_sprintf("%.*s", (int)length, item);
+        if (strcasecmp(word, "NONE") == 0)
+            break;
+        if (ht_starts_with(word, PRELOAD_IS))
+            preload = ht_sprintf(PRELOAD_IS "%s", ht_preload_with(word + strlen(PRELOAD_IS), library));
+        if (strcasecmp(word, "ALL") == 0)
+            return list;
+        result = length ? ht_sprintf("%s%s,", result, word) : result;
+        item += length;
+    }
+    result = ht_sprintf("%s%s", result, preload);
     for (size_t i = 0; i < ht_setting_count; i++)
-        if (variable(ht_setting_table[i].name, NULL))
-            list = ht_sprintf("%s,%s", list, ht_setting_table[i].name);
-    setenv("SLURM_EXPORT_ENV", list, 1);
+        if (variable(ht_setting_table[i].name, NULL) &&
+            !strstr(result, ht_sprintf("%s=", ht_setting_table[i].name)))
+            result = ht_sprintf("%s,%s", result, ht_setting_table[i].name);
+    return result;
+}
+
+/* srun passes everything on unless one of these holds a list. sbatch sets the first from its own --export,
+ * and a site may set the second, which overrides it. A part of a heterogeneous job may add a suffix to
+ * either. */
+static void forward_slurm(const char *library)
+{
+    struct ht_strings names = {0};
+    for (char **entry = environ; *entry; entry++)
+        if (ht_starts_with(*entry, "SLURM_EXPORT_ENV") || ht_starts_with(*entry, "SRUN_EXPORT_ENV"))
+            HT_PUSH(names, ht_intern(*entry, strcspn(*entry, "=")));
+    for (size_t i = 0; i < names.count; i++)
+        setenv(names.items[i], export_list_with(variable(names.items[i], ""), library), 1);
+}
+
+/* Plug-ins add options, so no list can be whole. In doubt, a word is the program, whose arguments must not
+ * change. */
+static bool is_srun_value(const char *option, const char *word)
+{
+    static const char names[] =
+        " account chdir constraint container-image container-mounts cpu-bind distribution "
+        "error exclude gpu-bind gres hint job-name mpi nodelist output partition qos ";
+    if (*option != '-' || strchr(option, '='))
+        return false;
+    if (option[1] != '-')
+        return strlen(option) == 2 && strchr("ACDGJLMNScdeimnopqrtwx", option[1]);
+    return strstr(names, ht_sprintf(" %s ", option + 2)) ||
+           (*word && !word[strspn(word, "0123456789:-KMGT")]);
+}
+
+static void extend_srun_options(char **argv, const char *library)
+{
+    for (; *argv && **argv == '-' && strcmp(*argv, "--") != 0; argv++) {
+        if (ht_starts_with(*argv, EXPORT_IS)) {
+            *argv = (char *)ht_sprintf(EXPORT_IS "%s", export_list_with(*argv + strlen(EXPORT_IS), library));
+        } else if (argv[1] && strcmp(*argv, "--export") == 0) {
+            argv++;
+            *argv = (char *)export_list_with(*argv, library);
+        } else if (argv[1] && is_srun_value(*argv, argv[1])) {
+            argv++;
+        }
+    }
 }
 
 /* Covers "-x LD_PRELOAD=A", "-genv LD_PRELOAD=A" and "-genv LD_PRELOAD A". */
@@ -134,7 +194,9 @@ void ht_forward(char **argv, const char *library)
 {
     forward_open_mpi_4();
     forward_open_mpi_5();
-    forward_slurm();
-    if (ht_is_launcher(argv[0]))
+    forward_slurm(library);
+    if (strcmp(basename(argv[0]), "srun") == 0)
+        extend_srun_options(argv + 1, library);
+    else if (ht_is_launcher(argv[0]))
         extend_options(argv + 1, library);
 }
