@@ -107,43 +107,72 @@ static void take_event(struct ht_host_log *log, const struct ht_value *record)
     }
 }
 
+struct ht_host_log *ht_new_host_log(void)
+{
+    struct ht_host_log *log = HT_NEW(struct ht_host_log, 1);
+    log->host = HT_NEW(struct ht_host, 1);
+    return log;
+}
+
+/* A `node` line of another host, or of another run, starts a new log. `node` may be NULL. */
+static struct ht_host_log *log_for(struct ht_host_reading *reading, const struct ht_value *node)
+{
+    const struct ht_value *last =
+        reading->logs.count ? reading->logs.items[reading->logs.count - 1]->host->node : NULL;
+    if (!reading->logs.count || (node && last &&
+                                 (ht_string(node, "host") != ht_string(last, "host") ||
+                                  ht_string(node, "instance") != ht_string(last, "instance"))))
+        HT_PUSH(reading->logs, ht_new_host_log());
+    return reading->logs.items[reading->logs.count - 1];
+}
+
+static struct ht_host_state *state_for(struct ht_host_reading *reading, bool starts)
+{
+    if (!reading->states.count || (starts && reading->states.items[reading->states.count - 1]->first))
+        HT_PUSH(reading->states, HT_NEW(struct ht_host_state, 1));
+    return reading->states.items[reading->states.count - 1];
+}
+
 static const char *take_record(const struct ht_value *record, void *context)
 {
-    struct ht_host_log *log = context;
-    struct ht_host *host = log->host;
+    struct ht_host_reading *reading = context;
 
     if (ht_is(record, "type", "node")) {
+        struct ht_host *host = log_for(reading, record)->host;
         host->node = host->node ? host->node : record;
     } else if (ht_is(record, "type", "state")) {
-        host->state = record;
-        take_size(log, record);
+        state_for(reading, true)->first = record;
     } else if (!ht_get(record, "pid")) {
-        if (ht_get(record, "id"))
+        struct ht_host_log *log = ht_get(record, "id") ? log_for(reading, NULL) : NULL;
+        if (log)
             HT_PUSH(log->definitions, record);
     } else if (!has_sound_ids(record)) {
         return "its rank or pid is out of range";
     } else if (ht_is(record, "type", "process")) {
-        process_of(log, record, false)->state = record;
+        struct ht_host_state *state = state_for(reading, false);
+        HT_PUSH(state->processes, record);
     } else {
-        take_event(log, record);
+        take_event(log_for(reading, NULL), record);
     }
     return NULL;
 }
 
-void ht_read_host(struct ht_host_log *log, const struct ht_host_files *files)
+void ht_read_host(struct ht_host_reading *reading, const struct ht_host_files *files)
 {
-    struct ht_host *host = HT_NEW(struct ht_host, 1);
-
-    *log = (struct ht_host_log){.host = host, .reader = {.take = take_record, .context = log}};
+    *reading = (struct ht_host_reading){.files = files, .reader = {.take = take_record, .context = reading}};
     if (files->events)
-        ht_read_records(&log->reader, files->events);
+        ht_read_records(&reading->reader, files->events);
+    size_t states_among_events = reading->states.count;
     if (files->state)
-        ht_read_records(&log->reader, files->state);
-    if (host->state && files->state) {
-        host->state_path = files->state;
-        host->state_written = ht_written_at(files->state);
-    }
-    host->name = ht_string(host->node ? host->node : host->state, "host");
-    if (!*host->name)
-        host->name = files->name;
+        ht_read_records(&reading->reader, files->state);
+    if (!states_among_events && reading->states.count == 1)
+        reading->state_written = ht_written_at(files->state);
+}
+
+void ht_apply_state(struct ht_host_log *log, const struct ht_host_state *state)
+{
+    log->host->state = state->first;
+    take_size(log, state->first);
+    for (size_t i = 0; i < state->processes.count; i++)
+        process_of(log, state->processes.items[i], false)->state = state->processes.items[i];
 }

@@ -4,7 +4,7 @@
 #include "tools/hangtrap/base/clock.h"
 #include "tools/hangtrap/base/error.h"
 #include "tools/hangtrap/base/strings.h"
-#include "tools/hangtrap/model/host.h"
+#include "tools/hangtrap/model/pairing.h"
 
 #include <inttypes.h>
 #include <pthread.h>
@@ -19,7 +19,7 @@
 
 struct work {
     const struct ht_job_files *files;
-    struct ht_host_log *logs;
+    struct ht_host_reading *readings;
     size_t next;
 };
 
@@ -29,7 +29,7 @@ static size_t read_next(struct work *work)
     size_t index = __atomic_fetch_add(&work->next, 1, __ATOMIC_RELAXED);
     if (index >= work->files->hosts.count)
         return 0;
-    ht_read_host(&work->logs[index], &work->files->hosts.items[index]);
+    ht_read_host(&work->readings[index], &work->files->hosts.items[index]);
     return index + 1;
 }
 
@@ -57,9 +57,9 @@ static void read_with_progress(struct work *work)
         fprintf(stderr, "\r%*s\r", shown, "");
 }
 
-static struct ht_host_log *read_hosts(const struct ht_job_files *files)
+static struct ht_host_reading *read_hosts(const struct ht_job_files *files)
 {
-    struct work work = {files, HT_NEW(struct ht_host_log, files->hosts.count), 0};
+    struct work work = {files, HT_NEW(struct ht_host_reading, files->hosts.count), 0};
     pthread_t threads[MAX_THREADS];
     cpu_set_t cores;
     size_t wanted = sched_getaffinity(0, sizeof cores, &cores) == 0 ? (size_t)CPU_COUNT(&cores) : MAX_THREADS;
@@ -71,7 +71,7 @@ static struct ht_host_log *read_hosts(const struct ht_job_files *files)
     read_with_progress(&work);
     while (started > 0)
         pthread_join(threads[--started], NULL);
-    return work.logs;
+    return work.readings;
 }
 
 static void *list_for(struct ht_map *map, const char *type, size_t size)
@@ -138,19 +138,21 @@ static void choose_principals(struct ht_job *job)
 struct ht_job *ht_load_job(const struct ht_job_files *files, const char *sysroot)
 {
     struct ht_job *job = HT_NEW(struct ht_job, 1);
-    const struct ht_host_log *logs = read_hosts(files);
+    const struct ht_host_reading *readings = read_hosts(files);
     int64_t newer_format = 0;
 
     *job = (struct ht_job){.directory = files->directory, .sysroot = sysroot, .skipped = files->skipped};
-    for (const struct ht_host_log *log = logs; log < logs + files->hosts.count; log++) {
-        if (log->reader.records)
-            add_host(job, log);
-        else if (!log->reader.skipped.count)
-            HT_PUSH(job->skipped, ht_sprintf("%s: its files are empty", log->host->name));
-        for (size_t i = 0; i < log->reader.skipped.count; i++)
-            HT_PUSH(job->skipped, log->reader.skipped.items[i]);
-        newer_format = log->reader.newer_format ? log->reader.newer_format : newer_format;
+    for (size_t h = 0; h < files->hosts.count; h++) {
+        const struct ht_reader *reader = &readings[h].reader;
+        if (!reader->records && !reader->skipped.count)
+            HT_PUSH(job->skipped, ht_sprintf("%s: its files are empty", files->hosts.items[h].name));
+        for (size_t i = 0; i < reader->skipped.count; i++)
+            HT_PUSH(job->skipped, reader->skipped.items[i]);
+        newer_format = reader->newer_format ? reader->newer_format : newer_format;
     }
+    struct ht_host_logs logs = ht_pair_hosts(readings, files->hosts.count, &job->skipped);
+    for (size_t i = 0; i < logs.count; i++)
+        add_host(job, logs.items[i]);
     if (!job->hosts.count) {
         if (newer_format)
             ht_error("the logs in %s are in format %" PRId64 ", but hangtrap " HT_VERSION
