@@ -22,12 +22,12 @@ def call(name, kind="sync", **arguments):
 class MadeJob:
     """A job whose rank r has pid 100 + r and runs on hosts[r]. `skew` shifts a host's wall clock."""
 
-    def __init__(self, job, hosts, name="made", skew=None):
+    def __init__(self, job, hosts, name="made", skew=None, settings=None):
         self.directory, self.hosts, self.skew = job.logs / name, hosts, skew or {}
         self.directory.mkdir(parents=True)
         for rank, host in enumerate(hosts):
             if hosts.index(host) == rank:
-                self.log(rank, 0, "node", host=host, job=name, settings={"HANGTRAP_SLOTS": "1"})
+                self.log(rank, 0, "node", host=host, job=name, settings={"HANGTRAP_SLOTS": "1"} | (settings or {}))
             self.log(rank, 0, "start", size=len(hosts), program="app")
 
     def append(self, rank, record):
@@ -38,12 +38,14 @@ class MadeJob:
         wall = 1e9 + at + self.skew.get(self.hosts[rank], 0)
         self.append(rank, {"type": kind, "t": wall, "mono": at, "pid": 100 + rank, "rank": rank} | keys)
 
-    def write_state(self, name):
-        """Saves a heartbeat of the first host, in which all ranks are inside a call. Returns the file."""
-        lines = [{"type": "state", "host": self.hosts[0], "size": len(self.hosts), "heartbeat": 30}]
+    def write_state(self, name, host=None):
+        """Saves a heartbeat in which ranks are inside a call: those of `host`, or all as if on the first host."""
+        ranks = [rank for rank, own in enumerate(self.hosts) if host in (None, own)]
+        host = host or self.hosts[0]
+        lines = [{"type": "state", "host": host, "size": len(self.hosts), "heartbeat": 30}]
         inside = {"type": "process", "status": "running", "call": name, "inside": True, "seconds": 5}
-        lines += [inside | {"pid": 100 + rank, "rank": rank} for rank in range(len(self.hosts))]
-        path = self.directory / f"{self.hosts[0].encode().hex()}.state"
+        lines += [inside | {"pid": 100 + rank, "rank": rank} for rank in ranks]
+        path = self.directory / f"{host.encode().hex()}.state"
         path.write_text("".join(json.dumps({"v": 1} | line) + "\n" for line in lines))
         return path
 

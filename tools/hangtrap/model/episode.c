@@ -1,7 +1,5 @@
 #include "tools/hangtrap/model/episode.h"
 
-#include "tools/hangtrap/model/stalls.h"
-
 #include <string.h>
 
 #define RECOVERED_DIAGNOSED 3
@@ -391,6 +389,7 @@ struct ht_episodes ht_find_episodes(const struct ht_job *job)
     struct ht_stalls stalls = ht_sort_stalls(job);
     struct ht_episodes episodes = {.last = last_episode(job, &stalls.open),
                                    .recovered_count = stalls.recovered.count,
+                                   .unlogged = stalls.unlogged,
                                    .listeners = stalls.listeners};
     for (size_t i = 0; i < stalls.recovered.count && i < RECOVERED_DIAGNOSED; i++)
         HT_PUSH(episodes.recovered, recovered_episode(job, stalls.recovered.items[i]));

@@ -2,7 +2,7 @@
 #ifndef HT_EPISODE_H
 #define HT_EPISODE_H
 
-#include "tools/hangtrap/model/model.h"
+#include "tools/hangtrap/model/stalls.h"
 
 /* What came first, of the things that did not pass. A stall after a fault is a FAULT episode; a stall that
  * SIGTERM ended is a STALL episode. */
@@ -39,8 +39,9 @@ struct ht_episode {
 struct ht_episodes {
     struct ht_episode *last;                /* what ended the job or is still open; never NULL */
     HT_LIST(struct ht_episode *) recovered; /* the longest few */
-    size_t recovered_count;                 /* of all */
-    struct ht_events listeners;             /* stalls of threads whose process worked on */
+    size_t recovered_count;                 /* of all that were logged */
+    struct ht_unlogged unlogged;
+    struct ht_events listeners; /* stalls of threads whose process worked on */
 };
 
 /* Says whether the job was already being ended on a fault's host: by a signal, the action or a death. */

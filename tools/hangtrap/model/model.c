@@ -61,6 +61,11 @@ struct ht_thread ht_thread_from(const struct ht_value *record)
     };
 }
 
+bool ht_lacks_events(const struct ht_host *host)
+{
+    return host->state && !host->node && !host->events.count;
+}
+
 const char *ht_host_setting(const struct ht_host *host, const char *name)
 {
     return ht_string(ht_get(host->node, "settings"), name);

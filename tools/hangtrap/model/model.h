@@ -105,6 +105,9 @@ bool ht_exited_well(const struct ht_proc *process);
 /* Makes a thread of a snapshot's entry, or of a `stall` or `fault` record. */
 struct ht_thread ht_thread_from(const struct ht_value *record);
 
+/* Says whether all that is here of a host is its state file. */
+bool ht_lacks_events(const struct ht_host *host);
+
 /* Returns a host's value of a HANGTRAP_ variable, or "". */
 const char *ht_host_setting(const struct ht_host *host, const char *name);
 

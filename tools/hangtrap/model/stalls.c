@@ -2,6 +2,10 @@
 
 #include <string.h>
 
+/* The library's ration: so many stalls at once, and then one in each interval. */
+#define RATION 20
+#define RATION_SECONDS 300.0
+
 struct span {
     const struct ht_event *stall;
     struct ht_strings rounds;
@@ -101,6 +105,40 @@ static void sort_process(struct sorter *sorter, const struct ht_proc *process)
     }
 }
 
+static void take_unlogged(struct ht_unlogged *unlogged, const struct ht_proc *process,
+                          const struct ht_value *record)
+{
+    int64_t count = ht_int(record, "unlogged_stalls", 0);
+    if (count <= 0)
+        return;
+    if (count > unlogged->count) {
+        unlogged->count = count;
+        unlogged->process = process;
+    }
+    if (ht_number(record, "longest_unlogged", 0) > unlogged->longest)
+        unlogged->longest = ht_number(record, "longest_unlogged", 0);
+}
+
+/* An old log, or that of a process that was killed, does not count them, but it shows that the ration ran
+ * out. */
+static void find_unlogged(struct ht_unlogged *unlogged, const struct ht_proc *process)
+{
+    double spent_until = 0;
+
+    take_unlogged(unlogged, process, process->state);
+    for (size_t e = 0; e < process->events.count; e++) {
+        const struct ht_event *event = process->events.items[e];
+        bool stall = strcmp(event->type, "stall") == 0;
+        if (stall || event == process->exit || strcmp(event->type, "recovered") == 0)
+            take_unlogged(unlogged, process, event->record);
+        if (!stall || ht_flag(event->record, "listener"))
+            continue;
+        spent_until = (spent_until > event->mono ? spent_until : event->mono) + RATION_SECONDS;
+        if (!unlogged->process && spent_until - event->mono > (RATION - 1) * RATION_SECONDS)
+            unlogged->process = process;
+    }
+}
+
 static struct round *root_of(struct sorter *sorter, const char *name)
 {
     void **slot = ht_map_at(&sorter->rounds, (uintptr_t)name, 0);
@@ -145,8 +183,10 @@ struct ht_stalls ht_sort_stalls(const struct ht_job *job)
 {
     struct sorter sorter = {0};
     for (size_t h = 0; h < job->hosts.count; h++)
-        for (size_t i = 0; i < job->hosts.items[h]->processes.count; i++)
+        for (size_t i = 0; i < job->hosts.items[h]->processes.count; i++) {
             sort_process(&sorter, job->hosts.items[h]->processes.items[i]);
+            find_unlogged(&sorter.result.unlogged, job->hosts.items[h]->processes.items[i]);
+        }
     group_recovered(&sorter);
     return sorter.result;
 }

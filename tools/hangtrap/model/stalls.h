@@ -11,10 +11,18 @@ struct ht_stall_set {
     double seconds;       /* of the longest */
 };
 
+/* Stalls that the library's ration kept out of the log. */
+struct ht_unlogged {
+    const struct ht_proc *process; /* the one with the most, or else one that used up its ration; or NULL */
+    int64_t count;                 /* of that process; 0 if the log does not tell */
+    double longest;                /* of any process */
+};
+
 struct ht_stalls {
     struct ht_stall_set open;
     HT_LIST(struct ht_stall_set *) recovered; /* the longest first */
     struct ht_events listeners;
+    struct ht_unlogged unlogged;
 };
 
 struct ht_stalls ht_sort_stalls(const struct ht_job *job);

@@ -217,7 +217,7 @@ static void put_stack(FILE *out, const struct ht_group *group)
             ranks_text(&group->ranks));
     for (size_t i = 0; i < trace->count; i++)
         fprintf(out, "%s\n", ht_escape_html(ht_frame_text(&trace->items[i])));
-    fputs("</pre></details>\n", out);
+    fputs(trace->cut ? HT_ELLIPSIS "\n</pre></details>\n" : "</pre></details>\n", out);
 }
 
 static void put_whole_stacks(FILE *out, const struct ht_report *report)

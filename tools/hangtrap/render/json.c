@@ -39,12 +39,27 @@ static json_t *numbers(const struct ht_ranks *ranks)
     return array;
 }
 
+/* As in a group's frames, a nameless one is known by its module and offset. */
+static json_t *location_json(const struct ht_frame *frame)
+{
+    if (!frame)
+        return json_null();
+    json_t *location = json_pack("{so so so}", "function", text(frame->function), "file", text(frame->file),
+                                 "line", frame->line ? json_integer(frame->line) : json_null());
+    if (!frame->function) {
+        json_object_set_new(location, "module", text(frame->module));
+        json_object_set_new(location, "offset", text(ht_sprintf("0x%" PRIx64, frame->offset)));
+    }
+    return location;
+}
+
 static json_t *finding_json(const struct ht_finding *finding)
 {
-    return json_pack("{ss so ss sb so so so}", "id", finding->rule->id, "ranks", numbers(&finding->ranks),
+    return json_pack("{ss so ss sb so so so so}", "id", finding->rule->id, "ranks", numbers(&finding->ranks),
                      "confidence", ht_confidence_name(finding->confidence), "recovered",
                      ht_is_recovered(finding), "summary", text(finding->summary), "evidence",
-                     texts(&finding->evidence), "advice", texts(&finding->advice));
+                     texts(&finding->evidence), "advice", texts(&finding->advice), "location",
+                     location_json(ht_location(finding)));
 }
 
 static json_t *group_json(const struct ht_group *group)
@@ -62,8 +77,9 @@ static json_t *group_json(const struct ht_group *group)
                                         "inlined", frame->inlined, "inferred", frame->inferred, "language",
                                         frame->python ? "python" : "native"));
     }
-    return json_pack("{so sI so so}", "ranks", numbers(&group->ranks), "threads", (json_int_t)group->threads,
-                     "call", text(*group->call ? group->call : NULL), "frames", frames);
+    return json_pack("{so sI so so sb}", "ranks", numbers(&group->ranks), "threads",
+                     (json_int_t)group->threads, "call", text(*group->call ? group->call : NULL), "frames",
+                     frames, "cut", group->trace->cut);
 }
 
 static json_t *calls_json(const struct ht_totals *totals)

@@ -51,6 +51,14 @@ static const char *what_ended(const struct ht_job *job, const struct ht_episode 
                                     : "ended";
 }
 
+static size_t count_unlogged(const struct ht_job *job)
+{
+    size_t count = 0;
+    for (int rank = 0; rank < job->size; rank++)
+        count += !job->ranks[rank] || ht_lacks_events(job->ranks[rank]->host);
+    return count;
+}
+
 static const char *headline_of(const struct ht_job *job, const struct ht_episodes *episodes)
 {
     const struct ht_episode *last = episodes->last;
@@ -66,9 +74,12 @@ static const char *headline_of(const struct ht_job *job, const struct ht_episode
     if (last->stalls.count)
         fprintf(out, ", stalled for %s", ht_duration(last->seconds));
     else if (episodes->recovered_count)
-        fprintf(out, ", recovered from %s", ht_plural(episodes->recovered_count, "stall"));
+        fprintf(out, ", recovered from %s%s", episodes->unlogged.process ? "at least " : "",
+                ht_plural(episodes->recovered_count, "stall"));
     if (ended)
         fprintf(out, ", %s", ended);
+    if (count_unlogged(job))
+        fprintf(out, "; no log of %s", ht_plural(count_unlogged(job), "rank"));
     return ht_writer_close(&writer);
 }
 

@@ -9,7 +9,7 @@
 
 enum {
     FINDINGS = 5,
-    EVIDENCE_LINES = 12,
+    EVIDENCE_LINES = 14,
     ADVICE_LINES = 6,
     LINE_WIDTH = 400,
     RANK_PLACES = 14,
@@ -162,6 +162,8 @@ static void put_whole_stacks(struct page *page)
             put_line(page, "",
                      ht_sprintf("    %s%s", ht_frame_text(&group->trace->items[i]),
                                 group->trace->items[i].inlined ? " (inlined)" : ""));
+        if (group->trace->cut)
+            put_line(page, "", "    " HT_ELLIPSIS);
     }
 }
 

@@ -1,6 +1,6 @@
 /* Ranks that do not take part any more: dead-rank, stopped-rank and missing-ranks. */
-#include "tools/hangtrap/waits/ends.h"
 #include "tools/hangtrap/rules/evidence.h"
+#include "tools/hangtrap/waits/ends.h"
 #include "tools/hangtrap/waits/ranks.h"
 #include "tools/hangtrap/waits/search.h"
 
@@ -152,8 +152,8 @@ static bool is_silent(struct ht_case *c, const struct silence *silence, int rank
     const struct ht_proc *process = c->job->ranks[rank];
     const struct ht_finding *dead = ht_found(c, "dead-rank");
 
-    if (!process)
-        return true;
+    if (!process || ht_lacks_events(process->host))
+        return false;
     if (c->episode->ranks[rank].snapshot || process->exit || process->fault ||
         sighting_of(c, rank, "stopped") || (dead && ht_ranks_has(&dead->ranks, rank)))
         return false;
@@ -176,34 +176,18 @@ static bool waits_blindly(const struct ht_graph *graph)
 
 static void explain_silence(struct ht_case *c, struct ht_finding *finding, const struct silence *silence)
 {
-    struct ht_ranks unlogged = {0};
-    const struct ht_proc *lost = NULL;
+    const struct ht_proc *lost = c->job->ranks[finding->ranks.items[0]];
 
-    for (size_t i = 0; i < finding->ranks.count; i++) {
-        const struct ht_proc *process = c->job->ranks[finding->ranks.items[i]];
-        if (!process)
-            ht_ranks_add(&unlogged, finding->ranks.items[i]);
-        lost = lost ? lost : process;
-    }
-    if (lost) {
-        if (sighting_of(c, lost->rank, "silent"))
-            ht_evidence(finding, "Rank %d exists, but its watchdog does not run: it may be frozen.",
-                        lost->rank);
-        else if (ht_has_missed_beats(lost->host, silence->newest_state))
-            ht_evidence(finding, "The last heartbeat of %s came %s before that of the other hosts.",
-                        lost->host->name, ht_duration(silence->newest_state - lost->host->state_written));
-        else
-            ht_evidence(finding, "No rank on %s answered the request for stacks.", lost->host->name);
-        add_last_seen(c, finding, lost->rank, lost->state);
-        ht_advise(finding, "check whether %s is up, and can reach the network and the log directory.",
-                  lost->host->name);
-    }
-    if (unlogged.count) {
-        ht_evidence(finding, "%s logged nothing at all.", ht_capital(ht_ranks_text(&unlogged)));
-        ht_advise(finding,
-                  "check that %s started, reached MPI_Init, got LD_PRELOAD, and can write to HANGTRAP_DIR.",
-                  ht_ranks_text(&unlogged));
-    }
+    if (sighting_of(c, lost->rank, "silent"))
+        ht_evidence(finding, "Rank %d exists, but its watchdog does not run: it may be frozen.", lost->rank);
+    else if (ht_has_missed_beats(lost->host, silence->newest_state))
+        ht_evidence(finding, "The last heartbeat of %s came %s before that of the other hosts.",
+                    lost->host->name, ht_duration(silence->newest_state - lost->host->state_written));
+    else
+        ht_evidence(finding, "No rank on %s answered the request for stacks.", lost->host->name);
+    add_last_seen(c, finding, lost->rank, lost->state);
+    ht_advise(finding, "check whether %s is up, and can reach the network and the log directory.",
+              lost->host->name);
 }
 
 static void find_all_killed(struct ht_case *c)
@@ -212,6 +196,8 @@ static void find_all_killed(struct ht_case *c)
 
     for (int rank = 0; rank < c->job->size; rank++) {
         const struct ht_proc *process = c->job->ranks[rank];
+        if (process && ht_lacks_events(process->host))
+            return;
         if (process && ht_has_vanished(c->job, process))
             ht_ranks_add(&gone, rank);
         else if (process && !ht_last_event(process, "mpi_finalize"))
@@ -248,7 +234,6 @@ void ht_rule_missing_ranks(struct ht_case *c)
     if (silent.count == 0)
         return;
 
-    /* A rank that makes no watched call logs nothing, and is no worse for it. */
     const struct ht_graph *graph = ht_graph_of(c);
     bool awaited = ht_waiters_for(graph, &silent).count > 0;
     if (c->episode->kind == HT_EPISODE_DUMP || !(awaited || waits_blindly(graph))) {
@@ -262,6 +247,51 @@ void ht_rule_missing_ranks(struct ht_case *c)
     finding->ranks = silent;
     ht_evidence_waiters(c, finding);
     explain_silence(c, finding, &silence);
+}
+
+static void find_missing_files(struct ht_case *c, const struct ht_ranks *ranks)
+{
+    const struct ht_proc *first = c->job->ranks[ranks->items[0]];
+    struct ht_finding *finding =
+        ht_find(c, HT_POSSIBLE, "the cause may lie with %s, whose log files are missing",
+                ht_ranks_on_hosts(c->job, ranks));
+
+    ht_evidence(finding, "The state file of %s is here, but its events are not.", first->host->name);
+    add_last_seen(c, finding, first->rank, first->state);
+    ht_advise(finding, "copy all the job's .jsonl files into %s, and report again.", c->job->directory);
+}
+
+/* Ranks with no log may only have waited like the rest, so any cause that the logs do show comes first. */
+void ht_rule_missing_logs(struct ht_case *c)
+{
+    struct ht_ranks unlogged = {0}, incomplete = {0};
+
+    if (!ht_waits_matter(c) || c->episode->kind == HT_EPISODE_DUMP)
+        return;
+    for (int rank = 0; rank < c->job->size; rank++)
+        if (!c->job->ranks[rank] || ht_lacks_events(c->job->ranks[rank]->host))
+            ht_ranks_add(c->job->ranks[rank] ? &incomplete : &unlogged, rank);
+    if (!unlogged.count && !incomplete.count)
+        return;
+
+    /* A rank that makes no watched call logs nothing, and is no worse for it. */
+    const struct ht_graph *graph = ht_graph_of(c);
+    if (incomplete.count && (ht_waiters_for(graph, &incomplete).count || waits_blindly(graph)))
+        find_missing_files(c, &incomplete);
+    bool awaited = unlogged.count && ht_waiters_for(graph, &unlogged).count;
+    if (!unlogged.count || !(awaited || waits_blindly(graph)))
+        return;
+
+    const char *ranks = ht_ranks_text(&unlogged);
+    struct ht_finding *finding = ht_find(c, awaited ? HT_LIKELY : HT_POSSIBLE,
+                                         "nothing was heard from %s, whose state is unknown", ranks);
+    finding->ranks = unlogged;
+    ht_evidence_waiters(c, finding);
+    ht_evidence(finding, "%s logged nothing at all, or some hosts' log files are missing here.",
+                ht_capital(ranks));
+    ht_advise(finding,
+              "check that %s started, reached MPI_Init, got LD_PRELOAD, and can write to HANGTRAP_DIR.",
+              ranks);
 }
 
 /* A terminated job's long waits may lead to ranks that were killed before they could log their stacks. */

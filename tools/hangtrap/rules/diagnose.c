@@ -86,6 +86,30 @@ static void note_listeners(struct ht_diagnosis *diagnosis, const struct ht_job *
                                        ht_where(job, listeners->items[0]->record)));
 }
 
+static void note_stall_count(struct ht_diagnosis *diagnosis)
+{
+    const struct ht_episodes *episodes = &diagnosis->episodes;
+    const struct ht_unlogged *unlogged = &episodes->unlogged;
+
+    if (episodes->recovered_count > episodes->recovered.count)
+        add_note(diagnosis,
+                 ht_sprintf(
+                     unlogged->process
+                         ? "The job got over at least %zu stalls; these are the %zu longest of those logged."
+                         : "The job got over %zu stalls; these are the longest %zu.",
+                     episodes->recovered_count, episodes->recovered.count));
+    if (unlogged->count)
+        add_note(diagnosis,
+                 ht_sprintf("Later stalls were not logged, because there were too many: %s of rank %d. The "
+                            "longest lasted %s; a higher HANGTRAP_TIMEOUT would catch it.",
+                            ht_plural((size_t)unlogged->count, "stall"), unlogged->process->rank,
+                            ht_duration(unlogged->longest)));
+    else if (unlogged->process)
+        add_note(diagnosis, ht_sprintf("Rank %d logged as many stalls as it may. Any later ones were not "
+                                       "logged, and may have been longer.",
+                                       unlogged->process->rank));
+}
+
 struct ht_diagnosis ht_diagnose(const struct ht_job *job)
 {
     struct ht_diagnosis diagnosis = {.episodes = ht_find_episodes(job)};
@@ -94,9 +118,7 @@ struct ht_diagnosis ht_diagnose(const struct ht_job *job)
     add_case(&diagnosis, run_rules(job, episodes->last));
     for (size_t i = 0; i < episodes->recovered.count; i++)
         add_case(&diagnosis, run_rules(job, episodes->recovered.items[i]));
-    if (episodes->recovered_count > episodes->recovered.count)
-        add_note(&diagnosis, ht_sprintf("The job got over %zu stalls; these are the longest %zu.",
-                                        episodes->recovered_count, episodes->recovered.count));
+    note_stall_count(&diagnosis);
     note_listeners(&diagnosis, job);
     return diagnosis;
 }

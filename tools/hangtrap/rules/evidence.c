@@ -70,10 +70,9 @@ void ht_evidence_waiters(struct ht_case *c, struct ht_finding *finding)
     size_t there;
     const struct ht_frame *place = commonest_place(graph, &waiters, &there);
     bool all = waiters.count > 1 && waiters.count + finding->ranks.count == (size_t)c->job->size;
-    const char *where = !place ? ""
-                        : there == waiters.count
-                            ? ht_sprintf(" at %s", ht_frame_line(place))
-                            : ht_sprintf(", %zu of them at %s", there, ht_frame_line(place));
+    const char *where = !place                   ? ""
+                        : there == waiters.count ? ht_at_frame(place)
+                                                 : ht_sprintf(", %zu of them%s", there, ht_at_frame(place));
 
     ht_evidence(finding, "%s %s for %s%s.",
                 all ? ht_sprintf("The other %zu ranks", waiters.count) : ht_capital(ht_ranks_text(&waiters)),

@@ -121,24 +121,24 @@ static void describe_followers(const struct ht_case *c, struct ht_finding *findi
 
 static void advise(const struct ht_case *c, struct ht_finding *finding, const struct ht_event *fault)
 {
-    const char *line = ht_frame_line(ht_place_of(c->job, fault->record));
+    const char *at = ht_at_user_frame(c->job, fault->record);
     const struct ht_value *call = ht_at(ht_get(fault->record, "calls"), 0);
 
     if (was_sent(fault))
         ht_advise(finding, "find out who sent it; the stack shows only where the rank happened to be.");
     else if (is_abort(fault) || ht_is(fault->record, "signal", "SIGABRT"))
-        ht_advise(finding, "read what rank %d printed last; it gave up under %s.", fault->process->rank,
-                  line);
+        ht_advise(finding, "read what rank %d printed last%s%s.", fault->process->rank,
+                  *at ? "; it gave up" : "", at);
     else if (ht_is(fault->record, "signal", "SIGILL"))
         ht_advise(finding, "check that the code was built for the processors of %s.",
                   fault->process->host->name);
     else if (ht_is(fault->record, "signal", "SIGFPE"))
-        ht_advise(finding, "check the operands at %s.", line);
+        ht_advise(finding, "check the operands%s.", at);
     else if (ht_get(call, "at"))
-        ht_advise(finding, "check the buffers and sizes behind %s at %s.", ht_string(call, "name"), line);
+        ht_advise(finding, "check the buffers and sizes behind %s%s.", ht_string(call, "name"), at);
     else
-        ht_advise(finding, "check the pointers and indices at %s; -fsanitize=address finds most such errors.",
-                  line);
+        ht_advise(finding, "check the pointers and indices%s; -fsanitize=address finds most such errors.",
+                  at);
 }
 
 void ht_rule_fault(struct ht_case *c)
@@ -159,6 +159,7 @@ void ht_rule_fault(struct ht_case *c)
     }
     struct ht_finding *finding = ht_find(c, HT_CERTAIN, "%s", summary);
     ht_blame(finding, fault->process->rank);
+    ht_locate(finding, fault->process->rank, fault->record);
     if (c->episode->kind == HT_EPISODE_STALL)
         ht_evidence(finding, "The job also stalled, and this may be only the result.");
     describe(c, finding, fault);

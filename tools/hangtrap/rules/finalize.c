@@ -157,8 +157,8 @@ static void add_exit(struct ht_case *c, struct ht_finding *finding, const struct
         ht_evidence_trace(finding, trace);
     if (call) {
         ht_evidence(finding, "An MPI ends a rank that way when it finds an error in a call.");
-        ht_advise(finding, "read the MPI's message in rank %d's output, and check the arguments of %s at %s.",
-                  process->rank, ht_string(call, "name"), ht_line_of(c->job, exit_place(process)));
+        ht_advise(finding, "read the MPI's message in rank %d's output, and check the arguments of %s%s.",
+                  process->rank, ht_string(call, "name"), ht_at_user_frame(c->job, exit_place(process)));
         return;
     }
     if (!located)

@@ -50,6 +50,7 @@ static void explain(struct ht_case *c, struct ht_finding *finding, const struct 
     ht_evidence(finding, "Rank %d %s an uncaught exception, %s, raised in:", rank,
                 is_finalizing(c, rank) ? "reached MPI_Finalize through" : "left its script through", class);
     ht_evidence_trace(finding, trace);
+    ht_locate(finding, rank, exception->record);
     for (size_t i = 0; i < later.count; i++)
         HT_PUSH(finding->evidence, later.items[i]);
     ht_advise(finding, "fix the %s in %s; its message is in rank %d's output.", class,

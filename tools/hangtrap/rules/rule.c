@@ -1,14 +1,10 @@
 #include "tools/hangtrap/rules/rule.h"
 
-#include "tools/hangtrap/base/escape.h"
+#include "tools/hangtrap/symbols/excerpt.h"
 #include "tools/hangtrap/waits/graph.h"
 
 #include <stdarg.h>
 #include <string.h>
-
-#define USER_FRAMES 3
-#define SHOWN_FRAMES 6
-#define NAME_WIDTH 56
 
 #define FORMATTED(format)                                  \
     ({                                                     \
@@ -29,7 +25,8 @@ const struct ht_graph *ht_graph_of(struct ht_case *c)
 struct ht_finding *ht_find(struct ht_case *c, enum ht_confidence confidence, const char *summary, ...)
 {
     struct ht_finding *finding = HT_NEW(struct ht_finding, 1);
-    *finding = (struct ht_finding){.rule = c->rule, .episode = c->episode, .confidence = confidence};
+    *finding =
+        (struct ht_finding){.job = c->job, .rule = c->rule, .episode = c->episode, .confidence = confidence};
     finding->summary = FORMATTED(summary);
     HT_PUSH(c->findings, finding);
     return finding;
@@ -63,43 +60,30 @@ struct ht_finding *ht_found(const struct ht_case *c, const char *id)
     return NULL;
 }
 
-/* Of library code, only the innermost frame, watched calls and what the user called say anything. */
-static bool is_telling(const struct ht_trace *trace, size_t index, size_t users_shown)
-{
-    const struct ht_frame *frame = &trace->items[index];
-    if (frame->user || frame->watched || index == 0)
-        return true;
-    if (users_shown || frame->inferred || !frame->function)
-        return false;
-    return !ht_user_frame(trace) || (index + 1 < trace->count && frame[1].user);
-}
-
-static const char *source_of(const struct ht_frame *frame)
-{
-    if (frame->user && frame->file)
-        return ht_frame_line(frame);
-    return frame->function && frame->module ? ht_base_name(frame->module) : "";
-}
-
 void ht_evidence_trace(struct ht_finding *finding, const struct ht_trace *trace)
 {
-    const struct ht_frame *frames[SHOWN_FRAMES];
-    const char *names[SHOWN_FRAMES];
-    size_t count = 0;
-    size_t users = 0;
-    size_t width = 0;
+    struct ht_strings lines = ht_excerpt(finding->job, trace);
+    for (size_t i = 0; i < lines.count; i++)
+        ht_evidence(finding, "    %s", lines.items[i]);
+}
 
-    for (size_t i = 0; i < trace->count && count < SHOWN_FRAMES && users < USER_FRAMES; i++) {
-        if (!is_telling(trace, i, users))
-            continue;
-        frames[count] = &trace->items[i];
-        names[count] = ht_shorten(ht_printable(ht_frame_name(frames[count]), false), NAME_WIDTH);
-        width = ht_width(names[count]) > width ? ht_width(names[count]) : width;
-        users += frames[count++]->user;
-    }
-    for (size_t i = 0; i < count; i++) {
-        const char *rest = ht_sprintf("%s%s", source_of(frames[i]), frames[i]->inferred ? " (inferred)" : "");
-        ht_evidence(finding, "    %s%*s%s", names[i], *rest ? (int)(width - ht_width(names[i]) + 3) : 0, "",
-                    rest);
-    }
+void ht_locate(struct ht_finding *finding, int rank, const struct ht_value *record)
+{
+    finding->located_rank = rank;
+    finding->located_by = record;
+}
+
+const struct ht_frame *ht_location(const struct ht_finding *finding)
+{
+    int rank = finding->ranks.count ? finding->ranks.items[0] : -1;
+
+    if (rank < 0 || rank >= finding->job->size)
+        return NULL;
+    if (finding->located_by && finding->located_rank == rank)
+        return ht_user_frame_of(finding->job, finding->located_by);
+    const struct ht_view *view = &finding->episode->ranks[rank];
+    if (view->thread)
+        return ht_user_frame_of(finding->job, view->thread->record);
+    const struct ht_event *exit = ht_last_event(view->process, "mpi_exit");
+    return exit ? ht_user_frame_of(finding->job, exit->record) : NULL;
 }

@@ -29,6 +29,7 @@ struct ht_rule {
 
 /* The first screen shows the summary, about ten lines of evidence and the advice, so put the best first. */
 struct ht_finding {
+    const struct ht_job *job;
     const struct ht_rule *rule;
     const struct ht_episode *episode;
     enum ht_confidence confidence;
@@ -36,6 +37,8 @@ struct ht_finding {
     const char *summary;        /* "rank 317 on gpu040 never reached MPI_Allreduce #8812": no full stop */
     struct ht_strings evidence; /* sentences; a line that starts with a space is shown as it is */
     struct ht_strings advice;   /* "look for a loop at mesh.c:88.", to follow "Next: "; or such a line */
+    const struct ht_value *located_by; /* see ht_locate */
+    int located_rank;
     bool survived; /* a rule sets this if the job got over it, which puts it behind what ended the job */
 };
 
@@ -66,6 +69,12 @@ void ht_advise(struct ht_finding *finding, const char *format, ...) HT_PRINTF(2)
 
 /* Adds a stack's telling frames as aligned lines of evidence: where it is, and the user's innermost few. */
 void ht_evidence_trace(struct ht_finding *finding, const struct ht_trace *trace);
+
+/* Says which thread, fault or failure of a rank the finding is about, if not that rank's leading thread. */
+void ht_locate(struct ht_finding *finding, int rank, const struct ht_value *record);
+
+/* Returns the user's frame on the first culprit, or NULL. */
+const struct ht_frame *ht_location(const struct ht_finding *finding);
 
 /* Adds a sentence that is worth knowing, but is no finding and leaves the exit status alone. */
 void ht_remark(struct ht_case *c, const char *format, ...) HT_PRINTF(2);

@@ -28,7 +28,7 @@ static bool is_in(const char *name, const char *const *names)
 }
 
 struct activity {
-    const char *doing, *advice; /* the advice ends where a source line follows */
+    const char *doing, *advice; /* the advice ends where the user's frame follows */
 };
 
 static struct activity activity_of(const struct ht_value *thread)
@@ -41,20 +41,20 @@ static struct activity activity_of(const struct ht_value *thread)
 
     if (call)
         return (struct activity){ht_sprintf("in %s", ht_string(call, "name")),
-                                 "find why the call does not return at"};
+                                 "find why the call does not return"};
     if (ht_computes(thread))
-        return (struct activity){"running", "look for a loop that does not end at"};
+        return (struct activity){"running", "look for a loop that does not end"};
     if (*file)
         return (struct activity){ht_sprintf("blocked%s%s on %s", *syscall ? " in " : "", syscall, file),
-                                 "check the file system or the other end of the file that it uses at"};
+                                 "check the file system or the other end of the file that it uses"};
     if (strchr(states, 'D'))
         return (struct activity){ht_sprintf("blocked in the kernel (%s)", ht_string(thread, "wchan")),
-                                 "see `dmesg -T` for what holds it up at"};
+                                 "see `dmesg -T` for what holds it up"};
     if (ht_starts_with(syscall, "futex"))
-        return (struct activity){"waiting for a lock or another thread", "find which thread it waits for at"};
+        return (struct activity){"waiting for a lock or another thread", "find which thread it waits for"};
     if (!*syscall || is_in(syscall, sleeps))
-        return (struct activity){"asleep", "find why it sleeps at"};
-    return (struct activity){ht_sprintf("blocked in %s", syscall), "find what it waits for at"};
+        return (struct activity){"asleep", "find why it sleeps"};
+    return (struct activity){ht_sprintf("blocked in %s", syscall), "find what it waits for"};
 }
 
 /* Waits that end in no straggler, but of which whoever reads about the stall should know. */
@@ -121,6 +121,7 @@ void ht_rule_straggler(struct ht_case *c)
         ht_find(c, likely ? HT_LIKELY : HT_POSSIBLE, "%s %s", ht_ranks_on_hosts(c->job, &ends.ranks),
                 what_it_holds_up(graph, &ends));
     finding->ranks = ends.ranks;
+    ht_locate(finding, rank, vertex->thread);
     ht_evidence_waiters(c, finding);
     if (ends.edge->operation)
         ht_evidence(finding, "Rank %d is in %s.", ends.waiter,
@@ -129,10 +130,10 @@ void ht_rule_straggler(struct ht_case *c)
                 vertex->seconds > 0 ? ht_sprintf(", for %s", ht_duration(vertex->seconds)) : "");
     ht_evidence_trace(finding, ht_trace_of(c->job, vertex->thread));
     if (c->episode->recovered)
-        ht_advise(finding, "it was only slow at %s; if that is as it should be, raise HANGTRAP_TIMEOUT.",
-                  ht_line_of(c->job, vertex->thread));
+        ht_advise(finding, "it was only slow%s; if that is as it should be, raise HANGTRAP_TIMEOUT.",
+                  ht_at_user_frame(c->job, vertex->thread));
     else
-        ht_advise(finding, "%s %s, or raise %s if it is only slow.", activity.advice,
-                  ht_line_of(c->job, vertex->thread),
+        ht_advise(finding, "%s%s, or raise %s if it is only slow.", activity.advice,
+                  ht_at_user_frame(c->job, vertex->thread),
                   c->episode->kind == HT_EPISODE_STALL ? "HANGTRAP_TIMEOUT" : "the job's time limit");
 }

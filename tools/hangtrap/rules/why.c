@@ -26,6 +26,8 @@ static void add_clue(struct ht_clues *clues, const struct ht_clue *clue, enum ht
         clues->ceiling = ceiling;
         clues->outlived = outlived;
     }
+    if (!clues->ranks.count || clue->process->rank < clues->first.process->rank)
+        clues->first = *clue;
     HT_PUSH(clues->ranks, clue->process->rank);
 }
 
@@ -146,6 +148,10 @@ struct ht_finding *ht_explain(struct ht_case *c, const struct ht_clues *clues, e
                 ht_ranks_on_hosts(c->job, &clues->ranks), ht_vsprintf(format, arguments));
     va_end(arguments);
     finding->ranks = clues->ranks;
+    const struct ht_clue *own =
+        clues->best.process->rank == clues->ranks.items[0] ? &clues->best : &clues->first;
+    if (own->process)
+        ht_locate(finding, own->process->rank, own->record);
     if (clues->outlived > 0) {
         finding->survived = true;
         ht_evidence(finding, "The job went on for %s afterwards, so it may have tolerated this.",

@@ -17,6 +17,7 @@ struct ht_clue {
 /* The best clue, which the finding describes, and the ranks of all. Zeroed is none. */
 struct ht_clues {
     struct ht_clue best;
+    struct ht_clue first; /* of the lowest rank */
     struct ht_ranks ranks;
     enum ht_confidence ceiling; /* how sure it is that the best clue is what went wrong with the job */
     double outlived;            /* seconds for which the job went on after a failed call, if long */

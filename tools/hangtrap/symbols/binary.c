@@ -112,7 +112,9 @@ void ht_binary_open(struct ht_binary *binary, const char *path, const char *buil
             binary->state = HT_BINARY_UNPROVEN;
         else
             binary->elf = elf;
-        if (!binary->elf)
+        if (binary->elf)
+            binary->modified = ht_written_at(paths.items[i]);
+        else
             elf_end(elf);
     }
     if (binary->elf)

@@ -27,6 +27,7 @@ struct ht_binary {
     enum ht_binary_state state;
     Elf *elf, *debug; /* either may be NULL */
     Dwarf *dwarf;
+    double modified; /* the time of `elf` */
     bool indexed;
     struct ht_spans symbols, units;
 };

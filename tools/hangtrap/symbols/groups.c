@@ -6,7 +6,7 @@ static const void *reading_of(const struct ht_trace *trace)
     struct reading { /* whole words, since padding would be compared too */
         const char *function, *file, *module;
         uint64_t offset, line, flags;
-    } *readings = HT_NEW(struct reading, trace->count);
+    } *readings = HT_NEW(struct reading, trace->count + 1);
 
     for (size_t i = 0; i < trace->count; i++) {
         const struct ht_frame *frame = &trace->items[i];
@@ -14,7 +14,7 @@ static const void *reading_of(const struct ht_trace *trace)
                                        frame->module,         frame->function ? 0 : frame->offset,
                                        (uint64_t)frame->line, frame->inferred + 2U * frame->watched};
     }
-    return ht_intern(readings, trace->count * sizeof *readings);
+    return ht_intern(readings, (trace->count + trace->cut) * sizeof *readings);
 }
 
 static int by_weight(const void *a, const void *b)

@@ -169,8 +169,10 @@ static void describe_in_unit(Dwarf_Die *unit, uint64_t address, const char *symb
     struct scopes scopes = {.count = 0};
     Dwarf_Line *row = dwarf_getsrc_die(unit, address);
     Dwarf_Files *files = NULL;
+    const char *directory = string_of(unit, DW_AT_comp_dir);
     int line = 0;
 
+    frame->directory = directory ? ht_intern_string(directory) : NULL;
     if (row && dwarf_lineno(row, &line) == 0)
         set_source(frame, dwarf_linesrc(row, NULL, NULL), line);
     dwarf_getsrcfiles(unit, &files, NULL);

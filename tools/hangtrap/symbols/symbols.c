@@ -2,43 +2,17 @@
 
 #include "tools/hangtrap/model/phrase.h"
 #include "tools/hangtrap/symbols/binary.h"
+#include "tools/hangtrap/symbols/user_code.h"
 
-#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
 struct ht_loaded_module {
     const char *path;
     bool user;
+    bool lacks_lines; /* for some frame of the user's */
     struct ht_binary binary;
 };
-
-/* Code that is not the user's, wherever it is installed. */
-static const char *const runtime_modules[] = {
-    "ld-*",        "linux-vdso*", "libc[.-]*",  "libm[.-]*",  "libdl[.-]*",   "librt[.-]*",
-    "libpthread*", "libstdc++*",  "libc++*",    "libgcc_s*",  "libgfortran*", "libgomp*",
-    "libomp*",     "libiomp*",    "libasan*",   "libffi*",    "libhangtrap*", "libmpi[._]*",
-    "libmpich*",   "libmpifort*", "libmpicxx*", "libopen-*",  "mca_*",        "libmca_*",
-    "libpmi*",     "libevent*",   "libhwloc*",  "libfabric*", "libpsm*",      "libuc[mpstc][._]*",
-    "libibverbs*", "librdmacm*",  "libmlx*",    "*-rdmav*",   "libcuda.*",    "libcudart.*",
-    "libcublas*",  "libcudnn*",   "libnccl*",   "libnvidia*", "python[0-9]*", "libpython*",
-    "_ctypes.*",   "MPI.*.so",    "libjvm*",
-};
-static const char *const system_paths[] = {"/lib/*",       "/lib64/*",       "/usr/lib/*",
-                                           "/usr/lib64/*", "/usr/include/*", "*/include/c++/*"};
-
-static bool matches_any(const char *text, const char *const *patterns, size_t count)
-{
-    for (size_t i = 0; i < count; i++)
-        if (fnmatch(patterns[i], text, 0) == 0)
-            return true;
-    return false;
-}
-
-static bool is_system_path(const char *path)
-{
-    return path && matches_any(path, system_paths, HT_COUNT(system_paths));
-}
 
 struct ht_symbols *ht_symbols_of(const struct ht_job *job)
 {
@@ -50,6 +24,7 @@ struct ht_symbols *ht_symbols_of(const struct ht_job *job)
         if (events->count && (symbols->job_began <= 0 || events->items[0]->wall < symbols->job_began))
             symbols->job_began = events->items[0]->wall;
     }
+    symbols->packaged_program = ht_runs_packaged_program(job);
     return symbols;
 }
 
@@ -92,8 +67,7 @@ static struct ht_loaded_module *module_of(const struct ht_job *job, uint64_t id)
     if (!*slot) {
         struct ht_loaded_module *module = HT_NEW(struct ht_loaded_module, 1);
         module->path = path;
-        module->user = !is_system_path(path) &&
-                       !matches_any(ht_base_name(path), runtime_modules, HT_COUNT(runtime_modules));
+        module->user = ht_is_user_module(path, ht_symbols_of(job)->packaged_program);
         ht_binary_open(&module->binary, path, build_id, job->sysroot, ht_symbols_of(job)->job_began);
         HT_PUSH(ht_symbols_of(job)->modules, module);
         *slot = module;
@@ -115,12 +89,23 @@ const struct ht_trace *ht_symbolize(const struct ht_job *job, const struct ht_ad
         ht_binary_describe(&module->binary, instruction, base, frames);
     else
         HT_PUSH(*frames, base);
-    for (struct ht_frame *frame = frames->items; frame < frames->items + frames->count; frame++)
-        frame->user = module && module->user && !is_system_path(frame->file) &&
-                      !(frame->function && strcmp(frame->function, "_start") == 0);
+    for (struct ht_frame *frame = frames->items; module && frame < frames->items + frames->count; frame++) {
+        frame->user = module->user && !ht_is_linked_in(frame);
+        module->lacks_lines |=
+            frame->user && !frame->file && (frame->function || !module->binary.units.count);
+    }
     ht_symbols_of(job)->undefined |= address->module && !module;
     *slot = frames;
     return frames;
+}
+
+double ht_module_time(const struct ht_job *job, const char *path)
+{
+    const struct ht_symbols *symbols = ht_symbols_of(job);
+    for (size_t i = 0; i < symbols->modules.count; i++)
+        if (symbols->modules.items[i]->path == path)
+            return symbols->modules.items[i]->binary.modified;
+    return 0;
 }
 
 struct ht_strings ht_symbol_problems(const struct ht_job *job)
@@ -131,7 +116,7 @@ struct ht_strings ht_symbol_problems(const struct ht_job *job)
         [HT_BINARY_UNPROVEN] = "changed since the job began, with no build ID to check",
     };
     struct ht_strings problems = {0};
-    struct ht_strings no_lines = {0};
+    struct ht_strings no_lines = {0}, packaged = {0};
 
     for (size_t state = HT_BINARY_FOUND; state < HT_COUNT(reasons); state++) {
         struct ht_strings names = {0};
@@ -142,7 +127,9 @@ struct ht_strings ht_symbol_problems(const struct ht_job *job)
                 continue;
             if (state != HT_BINARY_FOUND)
                 HT_PUSH(names, name);
-            else if (module->user && !module->binary.units.count)
+            else if (module->lacks_lines && ht_is_packaged(module->path))
+                HT_PUSH(packaged, name);
+            else if (module->lacks_lines)
                 HT_PUSH(no_lines, name);
         }
         if (names.count)
@@ -151,6 +138,13 @@ struct ht_strings ht_symbol_problems(const struct ht_job *job)
     }
     if (no_lines.count)
         HT_PUSH(problems, ht_sprintf("No source lines for %s: compile with -g.", ht_join(&no_lines, 3)));
+    if (packaged.count)
+        HT_PUSH(problems, ht_sprintf("No source lines for %s: install the debug package (-dbgsym or "
+                                     "-debuginfo), and report again.",
+                                     ht_join(&packaged, 3)));
+    if (ht_symbols_of(job)->cut)
+        HT_PUSH(problems, "A stack was too deep to record whole; " HT_ELLIPSIS
+                          " stands for its outer frames, which were cut.");
     if (ht_symbols_of(job)->undefined)
         HT_PUSH(
             problems,

@@ -14,7 +14,9 @@ struct ht_symbols {
     HT_LIST(struct ht_loaded_module *) modules;
     struct ht_map by_file, by_address, traces;
     double job_began; /* wall time */
-    bool undefined;   /* the log lacks a stack or module that it refers to */
+    bool packaged_program;
+    bool cut;       /* some stack lacks its outer frames */
+    bool undefined; /* the log lacks a stack or module that it refers to */
 };
 
 /* Returns what has been looked up for a job so far. */
@@ -28,5 +30,8 @@ bool ht_next_address(const char **list, struct ht_address *address);
 
 /* Returns the frames at an address, innermost first and at least one. */
 const struct ht_trace *ht_symbolize(const struct ht_job *job, const struct ht_address *address);
+
+/* Returns the modification time of the binary that named a module's frames, or 0. */
+double ht_module_time(const struct ht_job *job, const char *path);
 
 #endif

@@ -9,7 +9,8 @@
 #include <string.h>
 
 #define MAX_CALLS 8
-#define MAX_ADDRESSES 256 /* more than the shim writes */
+#define MAX_ADDRESSES 256 /* as many as the shim writes */
+#define UNMARKED_LIMIT 96 /* release 0.1.0 cut stacks here without saying so */
 #define UNKNOWN_PLACE "an unknown place"
 
 /* All that a trace depends on. It has no padding, so that it can be interned. */
@@ -18,7 +19,8 @@ struct recipe {
     const struct ht_value *python; /* the definition of its Python frames, or NULL */
     size_t crashed;
     size_t call_count;
-    size_t cut; /* nonzero if the stack ends at the wrapper, or is missing */
+    size_t cut;     /* nonzero if the log says that outer frames are missing */
+    size_t shallow; /* nonzero if the stack ends at the wrapper, or is missing */
     struct {
         const char *name, *at;
     } calls[MAX_CALLS];
@@ -126,6 +128,15 @@ static void enter_calls_from(struct builder *builder, const struct ht_address *c
     }
 }
 
+/* In a stripped program, _start has no name to be known by. It is the outermost frame, and calls libc. */
+static void disown_entry_point(struct ht_trace *trace)
+{
+    struct ht_frame *last = trace->count > 1 && !trace->cut ? &trace->items[trace->count - 1] : NULL;
+    if (last && !last->function && last[-1].module &&
+        fnmatch("libc[.-]*", ht_base_name(last[-1].module), 0) == 0)
+        last->user = false;
+}
+
 static struct ht_trace *build(const struct ht_job *job, const struct recipe *recipe)
 {
     HT_LIST(struct ht_address) addresses = {0};
@@ -138,7 +149,7 @@ static struct ht_trace *build(const struct ht_job *job, const struct recipe *rec
         add_address(job, &builder, &addresses.items[i - 1]);
         enter_calls_from(&builder, &addresses.items[i - 1]);
     }
-    while (recipe->cut && builder.next_call < recipe->call_count)
+    while (recipe->shallow && builder.next_call < recipe->call_count)
         enter_call(&builder, recipe->calls[builder.next_call++].name);
 
     struct ht_trace *trace = HT_NEW(struct ht_trace, 1);
@@ -146,8 +157,13 @@ static struct ht_trace *build(const struct ht_job *job, const struct recipe *rec
     trace->items = HT_NEW(struct ht_frame, trace->count);
     for (size_t i = 0; i < trace->count; i++)
         trace->items[i] = builder.trace.items[trace->count - 1 - i];
+    trace->cut =
+        recipe->cut || addresses.count == UNMARKED_LIMIT || ht_next_address(&list, &(struct ht_address){0});
+    disown_entry_point(trace);
     if (recipe->python)
         ht_merge_python(job, recipe->python, recipe->crashed, trace);
+    trace->cut |= ht_flag(recipe->python, "cut");
+    ht_symbols_of(job)->cut |= trace->cut;
     return trace;
 }
 
@@ -163,27 +179,28 @@ const struct ht_trace *ht_trace_of(const struct ht_job *job, const struct ht_val
     recipe.python = ht_definition(job, "python", ht_hex(record, "python"));
     recipe.crashed = recipe.python && ht_is(record, "type", "fault");
     ht_symbols_of(job)->undefined |= !recipe.python && ht_get(record, "python");
-    recipe.cut = !*recipe.frames || ht_is(record, "how", "frame");
+    recipe.cut = ht_flag(ht_definition(job, "stack", ht_hex(record, "stack")), "cut");
+    recipe.shallow = !*recipe.frames || ht_is(record, "how", "frame");
     for (; recipe.call_count < ht_length(calls) && recipe.call_count < MAX_CALLS; recipe.call_count++) {
         recipe.calls[recipe.call_count].name = ht_string(ht_at(calls, recipe.call_count), "name");
         recipe.calls[recipe.call_count].at = ht_string(ht_at(calls, recipe.call_count), "at");
     }
-    void **place = ht_map_at(&ht_symbols_of(job)->traces, (uintptr_t)ht_intern(&recipe, sizeof recipe), 0);
-    if (!*place)
-        *place = build(job, &recipe);
-    return *place;
+    void **slot = ht_map_at(&ht_symbols_of(job)->traces, (uintptr_t)ht_intern(&recipe, sizeof recipe), 0);
+    if (!*slot)
+        *slot = build(job, &recipe);
+    return *slot;
 }
 
 const struct ht_frame *ht_user_frame(const struct ht_trace *trace)
 {
-    const struct ht_frame *without_source = NULL;
+    const struct ht_frame *nameless = NULL;
     for (const struct ht_frame *frame = trace->items; frame < trace->items + trace->count; frame++) {
-        if (frame->user && frame->file)
+        if (frame->user && (frame->function || frame->file))
             return frame;
-        if (frame->user && !without_source)
-            without_source = frame;
+        if (frame->user && !nameless)
+            nameless = frame;
     }
-    return without_source;
+    return nameless;
 }
 
 const struct ht_frame *ht_frame_of(const struct ht_job *job, const struct ht_value *record, const char *key)
@@ -201,7 +218,7 @@ const struct ht_frame *ht_place_of(const struct ht_job *job, const struct ht_val
 {
     const struct ht_value *call = ht_get(record, "at") ? record : ht_at(ht_get(record, "calls"), 0);
     const struct ht_frame *caller = ht_frame_of(job, call, "at");
-    if (caller && caller->user && caller->file)
+    if (caller && caller->user && (caller->function || caller->file))
         return caller;
     const struct ht_trace *trace = ht_trace_of(job, record);
     const struct ht_frame *user = ht_user_frame(trace);
@@ -213,6 +230,23 @@ const struct ht_frame *ht_place_of(const struct ht_job *job, const struct ht_val
 const char *ht_where(const struct ht_job *job, const struct ht_value *record)
 {
     return ht_frame_text(ht_place_of(job, record));
+}
+
+const struct ht_frame *ht_user_frame_of(const struct ht_job *job, const struct ht_value *record)
+{
+    const struct ht_frame *frame = ht_place_of(job, record);
+    return frame && frame->user ? frame : NULL;
+}
+
+const char *ht_at_frame(const struct ht_frame *frame)
+{
+    return frame ? ht_sprintf(" %s %s", frame->function && !frame->file ? "in" : "at", ht_frame_line(frame))
+                 : "";
+}
+
+const char *ht_at_user_frame(const struct ht_job *job, const struct ht_value *record)
+{
+    return ht_at_frame(ht_user_frame_of(job, record));
 }
 
 bool ht_trace_has_function(const struct ht_trace *trace, const char *prefix)

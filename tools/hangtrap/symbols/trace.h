@@ -4,16 +4,19 @@
 
 #include "tools/hangtrap/model/model.h"
 
+#define HT_ELLIPSIS "\xe2\x80\xa6" /* stands for frames that are left out */
+
 /* Strings are interned, and NULL where unknown. */
 struct ht_frame {
     const char *function, *file;
-    const char *module; /* its path */
-    uint64_t offset;    /* in the module, or else the address */
+    const char *directory; /* where it was compiled, which a relative `file` starts from */
+    const char *module;    /* its path */
+    uint64_t offset;       /* in the module, or else the address */
     int line;
     bool inlined;
     bool inferred; /* found by scanning the stack, so perhaps stale */
     bool watched;  /* stands for a watched call, in place of hangtrap's own frames */
-    bool user;     /* not in libc, MPI, UCX, CUDA, verbs or a language's runtime */
+    bool user;     /* of the program or its own libraries; see user_code.h */
     bool python;   /* has a function and a file, and no module; its line may be 0 */
 };
 
@@ -21,13 +24,14 @@ struct ht_frame {
 struct ht_trace {
     struct ht_frame *items;
     size_t count, capacity;
+    bool cut; /* it was too deep, and lacks its outer frames */
 };
 
 /* Returns the stack of any record with a `stack` key: a thread, a fault, a failure. One with no stack gives
  * what its `calls` tell. Never NULL; equal stacks give one pointer. */
 const struct ht_trace *ht_trace_of(const struct ht_job *job, const struct ht_value *record);
 
-/* Returns the innermost frame of the user's own code, or NULL. */
+/* Returns the innermost frame of the user's own code, one with a name if there is any; or NULL. */
 const struct ht_frame *ht_user_frame(const struct ht_trace *trace);
 
 /* Returns the frame that a key such as a call's `at` names, or NULL. */
@@ -55,5 +59,14 @@ const struct ht_frame *ht_place_of(const struct ht_job *job, const struct ht_val
 
 /* Returns ht_frame_text of that. */
 const char *ht_where(const struct ht_job *job, const struct ht_value *record);
+
+/* Returns the user's frame of a record, or NULL. */
+const struct ht_frame *ht_user_frame_of(const struct ht_job *job, const struct ht_value *record);
+
+/* " at solver.c:204", else " in step", else " at app+0x11a9"; "" for NULL. */
+const char *ht_at_frame(const struct ht_frame *frame);
+
+/* That of a record's user's frame. It is for advice, which never points into a library. */
+const char *ht_at_user_frame(const struct ht_job *job, const struct ht_value *record);
 
 #endif

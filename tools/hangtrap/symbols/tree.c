@@ -8,7 +8,7 @@
 
 #define NAME_WIDTH 60
 #define LABEL_WIDTH 72
-#define MAX_STEPS 200
+#define MAX_FRAMES 300 /* of a path; the tree is walked by recursion */
 #define CULPRIT_LEAVES 6
 
 /* One call of the tree before runs are folded. */
@@ -16,6 +16,7 @@ struct step {
     const char *site, *name;
     const char *line; /* where in the function the ranks that end here are; "" if they differ */
     bool user, stackless;
+    bool deeper; /* some stacks that end here go on in frames that are left out */
     size_t depth;
     struct ht_ranks ending;
     HT_LIST(struct step *) children;
@@ -30,8 +31,6 @@ struct builder {
 static struct step *child_of(struct builder *builder, struct step *parent, const char *site, const char *name)
 {
     const char *key[] = {ht_intern_string(site), ht_intern_string(name)};
-    if (parent->depth >= MAX_STEPS)
-        return parent;
     struct step **child = (struct step **)ht_map_at(&builder->children, (uintptr_t)parent,
                                                     (uintptr_t)ht_intern(key, sizeof key));
     if (!*child) {
@@ -56,24 +55,43 @@ static const char *site_in(const struct ht_frame *caller)
     return caller && caller->user && (caller->file || !caller->function) ? ht_frame_line(caller) : "";
 }
 
+/* Frames between two of the user's, such as those of a library that calls back, show as an ellipsis. */
 static struct step *add_user_frame(struct builder *builder, struct step *step, const struct ht_frame *caller,
                                    const struct ht_frame *frame)
 {
-    if (caller && !caller->function && !frame->function && caller->module == frame->module)
+    bool gap = caller && caller != frame + 1;
+
+    if (caller && !gap && !caller->function && !frame->function && caller->module == frame->module)
         return step;
-    step = child_of(builder, step, site_in(caller), name_of(frame));
+    step = child_of(builder, step, site_in(caller),
+                    gap ? ht_sprintf(HT_ELLIPSIS " > %s", name_of(frame)) : name_of(frame));
     step->user = true;
     return step;
 }
 
-static struct step *add_calls(struct builder *builder, struct step *step, const char *site,
+/* Returns how the user's code got to a watched call, if not directly: "H5Fclose > ... > ". */
+static const char *way_to_call(const struct ht_trace *trace, const struct ht_frame *caller)
+{
+    size_t outer = caller ? (size_t)(caller - trace->items) : 0, call = outer;
+
+    while (call > 0 && !trace->items[call - 1].watched)
+        call--;
+    if (call == 0 || call == outer)
+        return "";
+    if (!caller[-1].function)
+        return HT_ELLIPSIS " > ";
+    return ht_sprintf("%s > %s", name_of(caller - 1), outer - call > 1 ? HT_ELLIPSIS " > " : "");
+}
+
+static struct step *add_calls(struct builder *builder, struct step *step, const char *site, const char *way,
                               const struct ht_thread *thread)
 {
     const char *outer = ht_string(thread->call, "name");
     const char *inner = ht_string(ht_last(ht_get(thread->record, "calls")), "name");
     if (inner == outer && ht_get(thread->record, "inner_poll"))
         inner = ht_string(thread->record, "inner_poll");
-    step = child_of(builder, step, site, thread->polling ? ht_sprintf("%s (polling)", outer) : outer);
+    step =
+        child_of(builder, step, site, ht_sprintf("%s%s%s", way, outer, thread->polling ? " (polling)" : ""));
     if (inner != outer)
         step = child_of(builder, step, "", ht_sprintf(HT_ELLIPSIS " > %s", inner));
     return thread->queued ? child_of(builder, step, "", "(queued)") : step;
@@ -107,9 +125,12 @@ static struct step *add_path(struct builder *builder, const struct ht_thread *th
 {
     const struct ht_frame *place = ht_place_of(builder->job, thread->record);
     const struct ht_frame *caller = NULL;
+    size_t count = trace->count < MAX_FRAMES ? trace->count : MAX_FRAMES;
     struct step *step = &builder->root;
 
-    for (size_t i = trace->count; i > 0; i--) {
+    if ((trace->cut || count < trace->count) && ht_user_frame(trace))
+        step = child_of(builder, step, "", HT_ELLIPSIS);
+    for (size_t i = count; i > 0; i--) {
         const struct ht_frame *frame = &trace->items[i - 1];
         if (!frame->user)
             continue;
@@ -122,11 +143,15 @@ static struct step *add_path(struct builder *builder, const struct ht_thread *th
         }
     }
     if (thread->call)
-        return add_calls(builder, step, site_in(caller), thread);
+        return add_calls(builder, step, site_in(caller), thread->polling ? "" : way_to_call(trace, caller),
+                         thread);
     if (!caller)
         return add_library_thread(builder, trace);
-    if (caller != trace->items)
-        return child_of(builder, step, site_in(caller), name_of(caller - 1));
+    if (caller != trace->items) {
+        step = child_of(builder, step, site_in(caller), name_of(caller - 1));
+        step->deeper |= caller - 1 != trace->items;
+        return step;
+    }
     const char *line = ht_intern_string(caller->file ? ht_frame_line(caller) : "");
     step->line = !step->line || step->line == line ? line : "";
     return step;
@@ -144,6 +169,15 @@ static void add_thread(struct builder *builder, const struct ht_thread *thread, 
     ht_ranks_add(&(*end)->ending, rank);
 }
 
+static const char *chain(const char *outer, const char *inner)
+{
+    size_t length = strlen(outer), ellipsis = strlen(HT_ELLIPSIS);
+    if (length >= ellipsis && strcmp(outer + length - ellipsis, HT_ELLIPSIS) == 0 &&
+        ht_starts_with(inner, HT_ELLIPSIS))
+        return ht_sprintf("%s%s", outer, inner + ellipsis);
+    return ht_sprintf("%s > %s", outer, inner);
+}
+
 static const char *label_of(struct ht_strings *names)
 {
     size_t width = 0;
@@ -153,9 +187,9 @@ static const char *label_of(struct ht_strings *names)
                             LABEL_WIDTH)
         first--;
 
-    const char *label = first > 1 ? ht_sprintf("%s > " HT_ELLIPSIS, names->items[0]) : names->items[0];
+    const char *label = first > 1 ? chain(names->items[0], HT_ELLIPSIS) : names->items[0];
     for (size_t i = first ? first : 1; i < names->count; i++)
-        label = ht_sprintf("%s > %s", label, names->items[i]);
+        label = chain(label, names->items[i]);
     return label;
 }
 
@@ -205,7 +239,7 @@ static struct ht_branch *fold(struct ht_tree *tree, struct step *step, struct ht
         HT_PUSH(names, step->name);
     set_line_apart(step);
     HT_PUSH(names, step->line && *step->line ? ht_sprintf("%s at %s", step->name, step->line) : step->name);
-    branch->label = label_of(&names);
+    branch->label = ht_sprintf("%s%s", label_of(&names), step->deeper ? " > " HT_ELLIPSIS : "");
     branch->ending = step->ending;
     if (step->ending.count)
         HT_PUSH(tree->places, branch);

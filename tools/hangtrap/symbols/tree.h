@@ -5,8 +5,7 @@
 
 #include "tools/hangtrap/model/episode.h"
 #include "tools/hangtrap/model/phrase.h"
-
-#define HT_ELLIPSIS "\xe2\x80\xa6"
+#include "tools/hangtrap/symbols/trace.h"
 
 struct ht_branches {
     struct ht_branch **items;
