@@ -118,7 +118,7 @@ void ht_dispositions_note_stack(size_t size)
         ht_disposition_front(SIGSEGV, fronted[SIGSEGV].handler);
 }
 
-void ht_disposition_call(const struct sigaction *action, int signal, siginfo_t *info, void *context)
+ht_handler *ht_disposition_deliver(const struct sigaction *action, int signal)
 {
     if ((unsigned)action->sa_flags & SA_RESETHAND) {
         struct sigaction reset = *action;
@@ -128,7 +128,7 @@ void ht_disposition_call(const struct sigaction *action, int signal, siginfo_t *
         errno = saved;
     }
     /* With or without SA_SIGINFO, the kernel passes all three. */
-    action->sa_sigaction(signal, info, context);
+    return action->sa_sigaction;
 }
 
 static int change(int signal, const struct sigaction *action, struct sigaction *former)

@@ -25,7 +25,7 @@ struct sigaction ht_disposition_of(int signal);
 
 bool ht_is_handler(const struct sigaction *action);
 
-/* Signal handler. Calls the program's handler as the kernel would have. */
-void ht_disposition_call(const struct sigaction *action, int signal, siginfo_t *info, void *context);
+/* Signal handler. Does what the kernel would before it runs the program's handler, and returns that. */
+ht_handler *ht_disposition_deliver(const struct sigaction *action, int signal);
 
 #endif

@@ -28,7 +28,7 @@ static void announce(const struct ht_fault *fault, const struct ht_watch *watch)
     char buffer[400];
     struct ht_text line = HT_TEXT(buffer);
     struct ht_module module;
-    uintptr_t pc = fault->where.registers.value[HT_REG_PC];
+    uintptr_t pc = fault->pc;
 
     if (!ht_once_add(ht_hash_string(HT_HASH_SEED, "fault")))
         return;
@@ -46,22 +46,23 @@ static void announce(const struct ht_fault *fault, const struct ht_watch *watch)
     ht_directory_advertise();
 }
 
-void ht_fault_log(void *argument)
+static void log_fault(const struct ht_fault *fault, const struct ht_interruption *where, bool unfinished)
 {
-    const struct ht_fault *fault = argument;
     struct ht_text json = ht_long_record();
 
     ht_log_begin(&json, "fault");
     ht_json_string(&json, "signal", ht_signal_name(fault->signal));
     ht_json_int(&json, "code", fault->code);
     ht_json_fixed(&json, "began", fault->began_us, 6);
-    ht_json_interrupted(&json, &fault->where);
-    if (fault->unfinished)
+    ht_json_interrupted(&json, where);
+    if (fault->handler)
+        ht_json_caller(&json, "handler", fault->handler);
+    if (unfinished)
         ht_json_bool(&json, "unfinished", true);
     if (fault->overflowed) {
         ht_json_bool(&json, "overflow", true);
         ht_json_int(&json, "stack_size", (int64_t)fault->overflowed);
-        ht_json_bool(&json, "main", fault->where.tid == ht_identity.pid);
+        ht_json_bool(&json, "main", fault->tid == ht_identity.pid);
     }
     if (fault->code > 0) {
         ht_json_hex(&json, "address", fault->address);
@@ -71,8 +72,25 @@ void ht_fault_log(void *argument)
         ht_json_int(&json, "sender", fault->sender);
     }
     ht_log_event(&json);
-    announce(fault, ht_watch_of(fault->where.tid));
+    announce(fault, ht_watch_of(fault->tid));
     ht_log_want_facts();
+}
+
+void ht_fault_log_unfinished(const struct ht_fault *fault, const struct ht_registers *registers)
+{
+    log_fault(fault, &(struct ht_interruption){.tid = fault->tid, .registers = *registers}, true);
+}
+
+/* Static, since whoever logs it may outlast the wait for that. */
+static struct {
+    struct ht_fault fault;
+    struct ht_interruption where;
+    int end_signal;
+} fatal;
+
+static void log_fatal(void *context __attribute__((unused)))
+{
+    log_fault(&fatal.fault, &fatal.where, false);
 }
 
 static void load_unwinder(void *context __attribute__((unused)))
@@ -80,28 +98,28 @@ static void load_unwinder(void *context __attribute__((unused)))
     ht_unwind_load();
 }
 
-static int late_signal;
-
-static void log_late(void *fault)
+static void log_late(void *context)
 {
     if (!ht_process_start_late())
         return;
     ht_writer_pass(); /* settles the directory's name, which the announcement gives */
-    ht_fault_log(fault);
-    if (late_signal)
-        ht_process_log_end(0, late_signal);
+    log_fatal(context);
+    if (fatal.end_signal)
+        ht_process_log_end(0, fatal.end_signal);
     if (ht_table_leave())
         ht_writer_want_state(true);
     ht_writer_pass();
 }
 
-void ht_fault_log_fatal(struct ht_fault *fault, const ucontext_t *context, int end_signal)
+void ht_fault_log_fatal(const struct ht_fault *fault, int end_signal)
 {
     static struct ht_helper loader, logger;
 
+    fatal.fault = *fault;
+    fatal.end_signal = end_signal;
     if (ht_process_is_watched()) {
-        ht_interruption_take(&fault->where, context);
-        ht_watchdog_delegate(ht_fault_log, fault);
+        ht_interruption_take(&fatal.where, fault->context);
+        ht_watchdog_delegate(log_fatal, NULL);
         if (end_signal)
             ht_process_end(0, end_signal);
         return;
@@ -110,7 +128,6 @@ void ht_fault_log_fatal(struct ht_fault *fault, const ucontext_t *context, int e
      * the process from dying. */
     ht_bypassing = true;
     ht_helper_run(&loader, load_unwinder, NULL, LOAD_MS);
-    ht_interruption_take(&fault->where, context);
-    late_signal = end_signal;
-    ht_helper_run(&logger, log_late, fault, WRITE_MS);
+    ht_interruption_take(&fatal.where, fault->context);
+    ht_helper_run(&logger, log_late, NULL, WRITE_MS);
 }

@@ -5,19 +5,21 @@
 #include "shim/stack/capture.h"
 
 struct ht_fault {
-    int signal, code, sender;
-    uintptr_t address;
+    int signal, code, sender, tid;
+    uintptr_t address, pc, sp;
     int64_t began_us;
-    size_t overflowed; /* the size of the stack, if so */
-    bool unfinished;
-    struct ht_interruption where;
+    size_t overflowed;         /* the size of the stack, if so */
+    const ucontext_t *context; /* in the kernel's signal frame */
+    uintptr_t alternate_stack; /* its base, if the signal took the thread there; else 0 */
+    uintptr_t handler;         /* the program's, or 0 */
+    bool blocks_signal;        /* while that runs */
 };
 
-/* Signal handler. Logs a fault of the calling thread and the end of the process, by signal if `end_signal` is
- * not 0; in a process with no watchdog too. Takes a bounded time. `fault` must be static. */
-void ht_fault_log_fatal(struct ht_fault *fault, const ucontext_t *context, int end_signal);
+/* Signal handler, once. Logs a fault of the calling thread and the end of the process, by signal if
+ * `end_signal` is not 0; in a process with no watchdog too. Takes a bounded time. */
+void ht_fault_log_fatal(const struct ht_fault *fault, int end_signal);
 
-/* Watchdog thread. Logs a fault whose `where` is filled in. */
-void ht_fault_log(void *fault);
+/* Watchdog thread. Logs a fault whose handler is still running. */
+void ht_fault_log_unfinished(const struct ht_fault *fault, const struct ht_registers *registers);
 
 #endif

@@ -2,96 +2,71 @@
 
 #include "shim/base/peek.h"
 #include "shim/base/system.h"
+#include "shim/elf/libc.h"
 #include "shim/elf/real.h"
 #include "shim/signal/altstack.h"
 #include "shim/signal/dispositions.h"
-#include "shim/signal/fault_log.h"
+#include "shim/signal/handled.h"
 #include "shim/stack/unwind.h"
 #include "shim/state/process.h"
 #include "shim/state/table.h"
 #include "shim/watch/end.h"
 
 #include <errno.h>
-#include <string.h>
 #include <unistd.h>
 
-#define SEAL UINT64_C(0x6c6f6f6b66697273)
-#define HANDLER_DEPTH                                                                    \
-    ((uintptr_t)256 * 1024) /* how much of an ordinary stack a handler is assumed to use \
-                             */
 #define UNFINISHED_MS 5000
 #define ABORT_BYTES 1024 /* more than the size of libc's abort */
 
-/* The first look at a fault. It lives in our handler's frame while the program's handler runs, which may end
- * the process, raise another signal, return, or leave by longjmp without our knowing. */
-struct look {
-    uint64_t seal; /* SEAL ^ its own address */
-    int signal, code, sender, tid;
-    uintptr_t address, pc;
-    uintptr_t floor; /* of the stack that the handler runs on */
-    int64_t began_us;
-    size_t overflowed;
-    const ucontext_t *context;
-};
+/* For a function whose last call must be a jump, however the rest is compiled. */
+#ifdef __clang__
+#define JUMPS
+#define JUMP __attribute__((musttail)) return
+#else
+#define JUMPS __attribute__((optimize("O2")))
+#define JUMP
+#endif
 
-static __thread struct look *pending;
-static __thread uintptr_t pending_floor;
-static __thread struct look returned; /* the last fault whose handler returned */
 static __thread int own_tid;
-
-static struct look *latest; /* any thread's `pending`, for the watchdog */
-static uint32_t logged;     /* only the first fault is */
+static bool logged_fatal;
+static int64_t logged_unfinished; /* when that fault began, or 0; there is at most one of each kind */
 static uintptr_t abort_address;
 static bool installed;
 
 void ht_faults_forget(void)
 {
+    ht_handled_forget();
     own_tid = 0;
-    latest = NULL;
-    logged = 0;
+    logged_fatal = false;
+    logged_unfinished = 0;
 }
 
-static bool is_sealed(const struct look *look, uintptr_t address)
+static bool may_log(void)
 {
-    return look->seal == (SEAL ^ address);
+    return installed && getpid() == ht_identity.pid; /* a vfork child's memory is its parent's */
 }
 
-/* Returns the look whose handler the code at `sp` is running under, or NULL. */
-static struct look *enclosing(uintptr_t sp)
+static bool claim_log(const struct ht_fault *fault)
 {
-    struct look *look = pending;
-    return look && sp < (uintptr_t)look && sp > pending_floor && is_sealed(look, (uintptr_t)look) ? look
-                                                                                                  : NULL;
+    return !HT_SWAP(logged_fatal, true) && fault->began_us != HT_LOAD(logged_unfinished);
 }
 
-static void describe(struct ht_fault *fault, const struct look *look)
+/* Logs the fault that ends the process or, if a handler has led to that, the fault that it was handling. */
+static __attribute__((noinline)) void log_end(const struct ht_fault *fault, int end_signal)
 {
-    *fault = (struct ht_fault){.signal = look->signal,
-                               .code = look->code,
-                               .sender = look->sender,
-                               .address = look->address,
-                               .began_us = look->began_us,
-                               .overflowed = look->overflowed};
-}
-
-static void log_fatal(const struct look *look, int end_signal)
-{
-    static struct ht_fault fault;
-
-    if (!installed || getpid() != ht_identity.pid) /* a vfork child's memory is its parent's */
+    if (!may_log())
         return;
-    bool first_end = !end_signal || ht_process_claim_end();
-    if (first_end && HT_CAS(logged, 0, 1)) {
-        describe(&fault, look);
-        ht_fault_log_fatal(&fault, look->context, end_signal);
-    } else if (!first_end) {
+    if (!ht_process_claim_end()) {
         ht_process_await_end();
-    } else if (end_signal) {
-        ht_process_end(0, end_signal);
+        return;
     }
+    const struct ht_fault *first = ht_handled_enclosing(fault->context);
+    if (claim_log(first ? first : fault))
+        ht_fault_log_fatal(first ? first : fault, end_signal);
+    else
+        ht_process_end(0, end_signal);
 }
 
-/* After a handler returns, abort resets SIGABRT behind the shim's back and raises it again. */
 static bool is_inside_abort(uintptr_t sp)
 {
     uintptr_t words[96];
@@ -107,93 +82,112 @@ static bool is_inside_abort(uintptr_t sp)
     return false;
 }
 
-static void let_program_handle(struct look *look, struct look *outer, const struct sigaction *action,
-                               siginfo_t *info, void *context)
-{
-    const stack_t *alternate = &look->context->uc_stack;
-    uintptr_t here = (uintptr_t)look, base = (uintptr_t)alternate->ss_sp;
-
-    if (!outer) {
-        look->seal = SEAL ^ here;
-        look->floor = pending_floor = here - base < alternate->ss_size ? base : here - HANDLER_DEPTH;
-        pending = look;
-        HT_STORE(latest, look);
-    }
-    ht_disposition_call(action, look->signal, info, context);
-    if (!outer) {
-        HT_CAS(latest, look, NULL);
-        pending = NULL;
-        look->seal = 0;
-        returned = *look;
-    }
-}
-
-static void resume_look(struct look *look)
-{
-    const ucontext_t *context = look->context;
-
-    *look = returned;
-    look->context = context;
-}
-
-static void on_fault(int signal, siginfo_t *info, void *context)
+static void on_return_to_abort(int signal __attribute__((unused)), siginfo_t *info __attribute__((unused)),
+                               void *context)
 {
     int saved = errno;
-    struct sigaction action = ht_disposition_of(signal);
-    struct ht_registers registers;
+    const struct ht_fault *handled = ht_handled_at(context);
 
-    if (!info || !context) { /* called by a handler that chains with one argument */
-        if (ht_is_handler(&action))
-            ht_disposition_call(&action, signal, info, context);
-        else
-            ht_die_by(signal);
-        return;
+    if (handled) {
+        struct ht_fault fault = *handled;
+        fault.context = context;
+        log_end(&fault, SIGABRT);
     }
-    ht_unwind_rescue();
-    if (signal == SIGBUS && info->si_code > 0 && ht_table_repair((uintptr_t)info->si_addr)) {
-        errno = saved;
+    errno = saved;
+}
+
+/* If the handler returns, abort resets SIGABRT behind the shim's back and raises it again. A signal that
+ * waits for the handler's end gives a last look. SIGURG does no harm if that never comes, since its default
+ * is to be ignored. */
+static void await_return_to_abort(ucontext_t *context)
+{
+    struct sigaction once = {.sa_sigaction = on_return_to_abort,
+                             .sa_flags = (int)SA_RESETHAND | SA_SIGINFO | SA_RESTART};
+    struct sigaction present;
+    sigset_t urgent;
+
+    if (!may_log() || ht_real_sigaction(SIGURG, NULL, &present) != 0 ||
+        (present.sa_handler != SIG_DFL && present.sa_sigaction != on_return_to_abort))
         return;
-    }
+    sigemptyset(&urgent);
+    sigaddset(&urgent, SIGURG);
+    pthread_sigmask(SIG_BLOCK, &urgent, NULL);
+    sigdelset(&context->uc_sigmask, SIGURG);
+    sigfillset(&once.sa_mask);
+    ht_real_sigaction(SIGURG, &once, NULL);
+    raise(SIGURG);
+}
+
+static struct ht_fault describe(int signal, const siginfo_t *info, const ucontext_t *context)
+{
+    const struct ht_fault *earlier = ht_handled_at(context);
+    uintptr_t base = (uintptr_t)context->uc_stack.ss_sp, size = context->uc_stack.ss_size;
+    struct ht_registers registers;
 
     ht_arch_registers(&registers, context);
     own_tid = own_tid ? own_tid : ht_gettid();
-    uintptr_t sp = registers.value[HT_REG_SP];
-    struct look *outer = enclosing(sp);
-    struct look look = {.signal = signal,
-                        .code = info->si_code,
-                        .tid = own_tid,
-                        .pc = registers.value[HT_REG_PC],
-                        .began_us = ht_now_us(),
-                        .context = context};
-    if (look.code <= 0)
-        look.sender = info->si_pid;
-    else
-        look.address = (uintptr_t)info->si_addr;
-    struct ht_overflow overflow = {0};
-    if (signal == SIGSEGV && look.code > 0)
-        overflow = ht_overflow_at(look.address, sp);
-    look.overflowed = overflow.size;
-    /* A handler that raised the signal again and returned gets us here, at the same place but with no
-     * address. The next handler may do the same, as Open MPI's does after UCX's. */
-    if (returned.signal == signal && returned.pc == look.pc && look.code <= 0 && returned.code > 0)
-        resume_look(&look);
+    struct ht_fault fault = {.signal = signal,
+                             .code = info->si_code,
+                             .sender = info->si_code <= 0 ? info->si_pid : 0,
+                             .tid = own_tid,
+                             .address = info->si_code > 0 ? (uintptr_t)info->si_addr : 0,
+                             .pc = registers.value[HT_REG_PC],
+                             .sp = registers.value[HT_REG_SP],
+                             .began_us = ht_now_us()};
+    /* A handler that raised a signal and returned gets us here, at the same place but with no address. The
+     * next handler may do the same, as Open MPI's does after UCX's. */
+    if (earlier && fault.sender == ht_identity.pid && earlier->sender != ht_identity.pid)
+        fault = *earlier;
+    fault.context = context;
+    fault.alternate_stack = (uintptr_t)context - base < size && fault.sp - base >= size ? base : 0;
+    return fault;
+}
 
+/* Returns the program's handler, if that is to run. */
+static __attribute__((noinline)) ht_handler *look_first(int signal, siginfo_t *info, void *context)
+{
+    struct sigaction action = ht_disposition_of(signal);
+
+    if (!info || !context) { /* called by a handler that chains with one argument */
+        if (ht_is_handler(&action))
+            return ht_disposition_deliver(&action, signal);
+        ht_die_by(signal);
+        return NULL;
+    }
+    ht_unwind_rescue();
+    if (signal == SIGBUS && info->si_code > 0 && ht_table_repair((uintptr_t)info->si_addr))
+        return NULL;
+
+    struct ht_fault fault = describe(signal, info, context);
+    struct ht_overflow overflow = {0};
+    if (signal == SIGSEGV && info->si_code > 0) {
+        overflow = ht_overflow_at(fault.address, fault.sp);
+        fault.overflowed = overflow.size;
+    }
     /* Without the shim's alternate stack, the kernel could not have run an ordinary handler on a full stack.
      */
-    if (ht_is_handler(&action) && (!overflow.full || action.sa_flags & SA_ONSTACK)) {
-        errno = saved;
-        let_program_handle(&look, outer, &action, info, context);
-        saved = errno;
-        if (signal == SIGABRT && look.code == SI_TKILL && is_inside_abort(sp))
-            log_fatal(outer ? outer : &look, signal);
-        errno = saved;
-        return;
+    if (!ht_is_handler(&action) || (overflow.full && !(action.sa_flags & SA_ONSTACK))) {
+        log_end(&fault, signal);
+        ht_die_on_return(signal, info, context);
+        return NULL;
     }
-    /* A handler may also raise another signal, or give up and let the fault happen again. */
-    if (returned.signal && returned.pc == look.pc && (look.code <= 0 || returned.address == look.address))
-        resume_look(&look);
-    log_fatal(outer ? outer : &look, signal);
-    ht_die_on_return(signal, info, context);
+    fault.handler = (uintptr_t)action.sa_sigaction;
+    fault.blocks_signal = !(action.sa_flags & SA_NODEFER);
+    ht_handled_add(&fault);
+    if (signal == SIGABRT && info->si_code == SI_TKILL && is_inside_abort(fault.sp))
+        await_return_to_abort(context);
+    return ht_disposition_deliver(&action, signal);
+}
+
+/* Leaves no frame under the program's handler, which may print a backtrace less a fixed number of frames. */
+static JUMPS void on_fault(int signal, siginfo_t *info, void *context)
+{
+    int saved = errno;
+    ht_handler *handler = look_first(signal, info, context);
+
+    errno = saved;
+    if (handler)
+        JUMP handler(signal, info, context);
 }
 
 void ht_faults_install(void)
@@ -214,35 +208,22 @@ void ht_faults_guard_table(void)
 
 void ht_faults_check_exit(void)
 {
-    const struct look *look = enclosing((uintptr_t)__builtin_frame_address(0));
-    if (look)
-        log_fatal(look, 0);
+    const struct ht_fault *fault = may_log() ? ht_handled_enclosing(NULL) : NULL;
+
+    if (fault && claim_log(fault))
+        ht_fault_log_fatal(fault, 0);
 }
 
 void ht_faults_watch(void)
 {
-    static struct ht_fault fault;
-    struct look *address = HT_LOAD(latest), look = {0};
     int64_t limit = ht_shortest_timeout(&ht_settings);
-    ucontext_t context;
+    struct ht_registers registers;
+    struct ht_fault fault;
 
-    if (!address || !installed || HT_LOAD(logged))
-        return;
-    bool sealed = ht_peek((uintptr_t)address, &look, sizeof look) && is_sealed(&look, (uintptr_t)address);
-    if (sealed &&
-        ht_now_us() - look.began_us < (limit && limit < UNFINISHED_MS ? limit : UNFINISHED_MS) * 1000)
-        return;
-    HT_CAS(latest, address, NULL);
-
-    uintptr_t sp = sealed ? ht_capture_sp(look.tid) : 0;
-    if (sp <= look.floor || sp >= (uintptr_t)address ||
-        !ht_peek((uintptr_t)look.context, &context,
-                 offsetof(ucontext_t, uc_mcontext) + HT_ARCH_CONTEXT_BYTES) ||
-        !HT_CAS(logged, 0, 1))
-        return;
-    describe(&fault, &look);
-    fault.unfinished = true;
-    fault.where.tid = look.tid;
-    ht_arch_registers(&fault.where.registers, &context);
-    ht_fault_log(&fault);
+    if (installed && !logged_unfinished && !HT_LOAD(logged_fatal) &&
+        ht_handled_is_unfinished(limit && limit < UNFINISHED_MS ? limit : UNFINISHED_MS, &fault,
+                                 &registers)) {
+        HT_STORE(logged_unfinished, fault.began_us);
+        ht_fault_log_unfinished(&fault, &registers);
+    }
 }

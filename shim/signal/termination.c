@@ -129,7 +129,7 @@ static void on_termination(int signal, siginfo_t *info, void *context)
         if (watched && ht_ration_take(&handled_ration, 3, 60000))
             record(signal, info, context, true);
         errno = saved;
-        ht_disposition_call(&action, signal, info, context);
+        ht_disposition_deliver(&action, signal)(signal, info, context);
         if (watched)
             HT_STORE(ht_process->signal, 0);
     } else if (watched && ht_process_claim_end()) {

@@ -24,11 +24,11 @@ static struct {
     uint32_t expected; /* claims so far; `answer` is being written while `answers` is less */
     bool hold;
     struct ht_interruption answer;
-} meeting;
+} request;
 
 void ht_capture_prefault(void)
 {
-    ht_prefault(&meeting, sizeof meeting);
+    ht_prefault(&request, sizeof request);
 }
 
 void ht_interruption_take(struct ht_interruption *interruption, const ucontext_t *context)
@@ -65,18 +65,18 @@ void ht_interruption_unwind(const struct ht_interruption *interruption, const st
 static void on_signal(int signal, siginfo_t *info, void *context)
 {
     int saved = errno;
-    uint32_t release = HT_LOAD(meeting.releases) + 1;
+    uint32_t release = HT_LOAD(request.releases) + 1;
 
-    if (info->si_code != SI_QUEUE || info->si_value.sival_ptr != &meeting) {
+    if (info->si_code != SI_QUEUE || info->si_value.sival_ptr != &request) {
         ht_die_on_return(signal, info, context); /* the default that the program expects */
-    } else if (HT_CAS(meeting.wanted, (uint32_t)ht_gettid(), 0)) {
-        bool hold = meeting.hold;
-        ht_interruption_take(&meeting.answer, context);
-        ht_futex_ring(&meeting.answers);
+    } else if (HT_CAS(request.wanted, (uint32_t)ht_gettid(), 0)) {
+        bool hold = request.hold;
+        ht_interruption_take(&request.answer, context);
+        ht_futex_ring(&request.answers);
         if (hold)
             ht_sleep_ms(HELD_MS);
         else
-            ht_await(&meeting.releases, release, PARKED_MS);
+            ht_await(&request.releases, release, PARKED_MS);
     }
     errno = saved;
 }
@@ -99,41 +99,41 @@ bool ht_thread_status(int tid, struct ht_thread_status *status)
     return status->sleeps != UINT64_MAX;
 }
 
-static bool send_summons(int tid, int signal)
+static bool send_signal(int tid, int signal)
 {
     siginfo_t info = {.si_signo = signal, .si_code = SI_QUEUE};
 
     info.si_pid = ht_identity.pid;
-    info.si_value.sival_ptr = &meeting;
+    info.si_value.sival_ptr = &request;
     return syscall(SYS_rt_tgsigqueueinfo, ht_identity.pid, tid, signal, &info) == 0;
 }
 
-/* Brings a thread into the handler. If this returns true, meeting.answer is its, and release() must follow.
+/* Brings a thread into the handler. If this returns true, request.answer is its, and release() must follow.
  */
-static bool summon(int tid, bool hold)
+static bool interrupt(int tid, bool hold)
 {
     struct ht_thread_status status;
     int signal = ht_interrupt_borrow(on_signal);
 
     /* A thread that blocks the signal might collect it with sigwait. */
-    if (!signal || HT_LOAD(meeting.answers) != meeting.expected || !ht_thread_status(tid, &status) ||
+    if (!signal || HT_LOAD(request.answers) != request.expected || !ht_thread_status(tid, &status) ||
         status.blocked >> (signal - 1) & 1)
         return false;
-    meeting.hold = hold;
-    HT_STORE(meeting.wanted, (uint32_t)tid);
-    if (send_summons(tid, signal))
-        ht_await(&meeting.answers, meeting.expected + 1, ANSWER_MS);
-    if (HT_CAS(meeting.wanted, (uint32_t)tid, 0))
+    request.hold = hold;
+    HT_STORE(request.wanted, (uint32_t)tid);
+    if (send_signal(tid, signal))
+        ht_await(&request.answers, request.expected + 1, ANSWER_MS);
+    if (HT_CAS(request.wanted, (uint32_t)tid, 0))
         return false;
-    if (ht_await(&meeting.answers, ++meeting.expected, ANSWER_MS))
+    if (ht_await(&request.answers, ++request.expected, ANSWER_MS))
         return true;
-    ht_futex_ring(&meeting.releases);
+    ht_futex_ring(&request.releases);
     return false;
 }
 
 static void release(void)
 {
-    ht_futex_ring(&meeting.releases);
+    ht_futex_ring(&request.releases);
 }
 
 /* Reads where a thread sleeps: "NUMBER [ARGUMENTS...] SP PC". Returns false if it runs. */
@@ -183,6 +183,7 @@ static bool capture_asleep(int tid, const struct ht_slot *slot, int tries, struc
     /* It moved while its stack was read, so any frame but the first may be of another moment. */
     for (unsigned i = 1; i < capture->stack.count; i++)
         capture->stack.flags[i] = HT_FRAME_INFERRED;
+    capture->stack.first_guess = 1;
     return capture->how;
 }
 
@@ -201,9 +202,9 @@ void ht_capture(int tid, const struct ht_slot *slot, enum ht_force force, struct
         return;
     if (force != HT_FORCE_NONE && ht_task_read(ht_identity.pid, tid, &task) &&
         (task.state == 'R' || (task.state == 'S' && force == HT_FORCE_HOLD)) &&
-        summon(tid, force == HT_FORCE_HOLD)) {
-        ht_interruption_unwind(&meeting.answer, slot, &capture->stack);
-        capture->sp = meeting.answer.registers.value[HT_REG_SP];
+        interrupt(tid, force == HT_FORCE_HOLD)) {
+        ht_interruption_unwind(&request.answer, slot, &capture->stack);
+        capture->sp = request.answer.registers.value[HT_REG_SP];
         capture->how = "signal";
         release();
     } else if (!asleep) {
@@ -220,8 +221,7 @@ uintptr_t ht_capture_sleeping_sp(int tid)
     return read_sleeper(tid, &registers, &capture) ? capture.sp : 0;
 }
 
-/* Watches a thread for a moment. Returns true if it never slept, so that a signal is harmless. */
-static bool keeps_running(int tid)
+bool ht_thread_keeps_running(int tid)
 {
     struct ht_thread_status before, after;
 
@@ -234,9 +234,9 @@ static bool keeps_running(int tid)
 
 uintptr_t ht_capture_sp(int tid)
 {
-    if (!keeps_running(tid) || !summon(tid, false))
+    if (!ht_thread_keeps_running(tid) || !interrupt(tid, false))
         return ht_capture_sleeping_sp(tid);
-    uintptr_t sp = meeting.answer.registers.value[HT_REG_SP];
+    uintptr_t sp = request.answer.registers.value[HT_REG_SP];
     release();
     return sp;
 }
@@ -247,10 +247,10 @@ bool ht_capture_shows_no_wrapper(int tid)
     struct ht_module shim;
 
     ht_image_open(false);
-    ht_capture(tid, NULL, keeps_running(tid) ? HT_FORCE_SIGNAL : HT_FORCE_NONE, &capture);
+    ht_capture(tid, NULL, ht_thread_keeps_running(tid) ? HT_FORCE_SIGNAL : HT_FORCE_NONE, &capture);
     ht_image_close();
     if (capture.stack.count < 3 || capture.stack.cut || is_inferred(&capture.stack) ||
-        !ht_module_find((uintptr_t)summon, &shim))
+        !ht_module_find((uintptr_t)interrupt, &shim))
         return false;
     for (unsigned i = 0; i < capture.stack.count; i++)
         if (capture.stack.address[i] >= shim.start && capture.stack.address[i] < shim.end)

@@ -52,6 +52,9 @@ struct ht_thread_status {
 };
 bool ht_thread_status(int tid, struct ht_thread_status *status);
 
+/* Watches a thread for a moment. Returns true if it never slept, so that a signal is harmless. */
+bool ht_thread_keeps_running(int tid);
+
 void ht_capture_prefault(void);
 
 #endif

@@ -13,7 +13,8 @@ enum { HT_FRAME_EXACT = 1 /* not a return address */, HT_FRAME_INFERRED = 2 /* f
 /* Innermost frame first. */
 struct ht_stack {
     unsigned count;
-    bool cut; /* outer frames did not fit */
+    unsigned first_guess; /* the first inferred frame that is not known to call the one before, or 0 */
+    bool cut;             /* outer frames did not fit */
     uintptr_t address[HT_MAX_FRAMES];
     unsigned char flags[HT_MAX_FRAMES];
 };

@@ -60,17 +60,13 @@ void ht_unwind_rescue(void)
         siglongjmp(*rescue, 1);
 }
 
-void ht_unwind_own(const ucontext_t *context, struct ht_stack *stack)
+void ht_unwind_self(uintptr_t from, struct ht_stack *stack)
 {
     struct ht_stack frames;
-    struct ht_registers registers;
     sigjmp_buf escape;
     sigset_t faults, mask;
 
     *stack = (struct ht_stack){0};
-    ht_arch_registers(&registers, context);
-    if (libunwind_address)
-        return;
     sigemptyset(&faults);
     sigaddset(&faults, SIGSEGV);
     sigaddset(&faults, SIGBUS);
@@ -79,12 +75,22 @@ void ht_unwind_own(const ucontext_t *context, struct ht_stack *stack)
         rescue = &escape;
         ht_stack_here(&frames);
         for (unsigned i = 0; i < frames.count; i++)
-            if (stack->count || frames.address[i] == registers.value[HT_REG_PC])
+            if (stack->count || !from || frames.address[i] == from)
                 ht_stack_push(stack, frames.address[i], stack->count ? 0 : HT_FRAME_EXACT);
         stack->cut = frames.cut;
     }
     rescue = NULL;
     pthread_sigmask(SIG_SETMASK, &mask, NULL);
+}
+
+void ht_unwind_own(const ucontext_t *context, struct ht_stack *stack)
+{
+    struct ht_registers registers;
+
+    *stack = (struct ht_stack){0};
+    ht_arch_registers(&registers, context);
+    if (!libunwind_address)
+        ht_unwind_self(registers.value[HT_REG_PC], stack);
 }
 
 static bool is_return_address(uintptr_t address, uintptr_t *target)
@@ -188,6 +194,8 @@ static bool scan(struct walk *walk)
     if (!best)
         return false;
     walk->inferred = true;
+    if (best_fit != FIT_EXACT && !walk->stack->first_guess)
+        walk->stack->first_guess = walk->stack->count;
     ht_image_read(best_at - WORD, &fp, WORD);
     resume_at(walk, best, best_at + WORD, fp);
     return true;
