@@ -113,12 +113,14 @@ bool ht_probe_nvidia_version(char version[HT_PROBE_WORD])
 
 const char *ht_probe_peer_memory(void)
 {
-    static const char modules[][16] = {"nvidia_peermem", "nv_peer_mem"};
-    char path[SHORT_PATH];
+    /* A module of any name may also register with the RDMA stack, as one of the last two. */
+    static const char *const signs[] = {"/sys/module/nvidia_peermem", "/sys/module/nv_peer_mem",
+                                        "/sys/module/efa_nv_peermem", "/sys/kernel/mm/memory_peers/nv_mem",
+                                        "/sys/kernel/mm/memory_peers/nv_mem_nc"};
 
-    for (size_t i = 0; i < HT_COUNT(modules); i++)
-        if (access(HT_FORMAT(path, "/sys/module/%s", modules[i]), F_OK) == 0)
-            return modules[i];
+    for (size_t i = 0; i < HT_COUNT(signs); i++)
+        if (access(signs[i], F_OK) == 0)
+            return last_part(signs[i]);
     return NULL;
 }
 

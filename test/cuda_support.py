@@ -12,15 +12,15 @@ _TABLE = (ROOT / "shim/api/cuda/calls.def").read_text()
 ROWS = re.findall(r"^HT_CALL\((\w+), (\w+), (\w+), (\w+),", _TABLE, re.MULTILINE)
 
 
-def driver(soname="libcuda.so.1", **options):
+def driver(soname="libcuda.so.1", *more_flags, **options):
     """Returns the test driver; fake_cuda.c says how to steer it."""
     flags = ("-Wl,-Bsymbolic", f"-Wl,--version-script={PROGRAMS / 'fake_cuda.map'}")
-    return build_library("fake_cuda.c", soname, *flags, **options)
+    return build_library("fake_cuda.c", soname, *flags, *more_flags, **options)
 
 
 def runtime(soname="libcudart.so.13", **options):
     rpath = f"-Wl,-rpath,{driver(**options).parent}"
-    return build_library("fake_cudart.c", soname, "-Wl,-Bsymbolic", rpath, **options)
+    return build_library("fake_cudart.c", soname, "-Wl,-Bsymbolic,--default-symver", rpath, **options)
 
 
 def steps(**options):
@@ -41,6 +41,17 @@ def counts(job):
         for name, pair in record.get("calls", {}).items():
             totals[name] = [old + new for old, new in zip(totals.get(name, [0, 0]), pair)]
     return totals
+
+
+def ucx_flags(prefix):
+    """Returns the flags that have patchers.c use the libucm under a prefix."""
+    libraries = (f"-L{prefix}/lib", f"-Wl,-rpath,{prefix}/lib,--no-as-needed", "-lucm", "-lucs")
+    return ["-DWITH_UCX", "-isystem", prefix / "include", *libraries]
+
+
+def patch_events(process):
+    """Returns how many events that program saw of each route."""
+    return [int(count) for count in re.findall(r"result 0, (\d+) events", process.stdout)]
 
 
 def toolkit():

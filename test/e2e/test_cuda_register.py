@@ -170,3 +170,11 @@ def test_a_fault_shows_the_live_gpu_allocation_at_its_address(job, after, kinds)
     assert all(
         entry["gpu"] == 1 and int(entry["address"], 16) + 100 == int(fault["address"], 16) for entry in fault["ledger"]
     )
+
+
+@pytest.mark.parametrize(
+    ("steps", "kinds"), [("map:1", ["device"]), ("map:2", ["pinned"]), ("map:3", ["pinned"]), ("map:3 unmap", [])]
+)
+def test_mapped_memory_is_recorded_as_the_gpus_only_if_it_lies_there(job, steps, kinds):
+    assert job.run(cuda.steps(), "retain", *steps.split(), "touch_gpu").status == -signal.SIGSEGV
+    assert [entry["kind"] for entry in job.records("fault")[0]["ledger"]] == kinds

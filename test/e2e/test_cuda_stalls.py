@@ -65,6 +65,20 @@ def test_a_busy_query_loop_is_a_stall(job, call, step, marker):
     assert_reported_at(job, step, marker)
 
 
+@pytest.mark.parametrize(("call", "streams"), [("cuEventQuery", 0), ("cuStreamQuery", 1)])
+def test_queries_of_what_is_complete_do_not_hide_a_stuck_one(job, call, streams):
+    environment = {"FAKE_CUDA_HANG": f"{call}:busy", "FAKE_CUDA_SECONDS": 15}
+    assert job.run(cuda.steps(), "retain", f"query_among_complete:{streams}", env=environment, **QUICK).status == 124
+    assert (job.records("stall")[0]["call"], job.records("stall")[0]["polling"]) == (call, True)
+
+
+@pytest.mark.parametrize("event", ["0xc000", "0x1000"], ids=["always complete", "completing again and again"])
+def test_a_loop_of_queries_that_succeed_is_no_stall(job, event):
+    environment = {"FAKE_CUDA_HANG": "cuEventQuery:slow"}
+    process = job.run(cuda.steps(), f"keep_querying:{event}", env=environment, **QUICK | {"timeout": "500ms"})
+    assert process.status == 0 and job.records("start") and not job.records("stall")
+
+
 def test_a_stall_inside_the_runtimes_start_up_shows_both_calls(job):
     record = stall(job, RETAIN, "sleep", "runtime_register")
     assert [call["name"] for call in record["calls"]] == ["cudaHostRegister", RETAIN]

@@ -54,6 +54,15 @@ def test_a_sound_machine_passes_and_nothing_is_left_behind(job):
     assert not list(job.directory.glob("*hangtrap*"))
 
 
+@pytest.mark.parametrize(
+    "sign", ["module/efa_nv_peermem", "kernel/mm/memory_peers/nv_mem", "kernel/mm/memory_peers/nv_mem_nc"]
+)
+def test_other_kinds_of_peer_memory_are_known(job, sign):
+    doctor = doctor_with(job, GPU | {f"{sign}/version": "1.0"} | adapter())
+
+    assert lines(doctor, "peer memory") == f"ok {Path(sign).name} is loaded"
+
+
 def test_a_sound_gpu_node_passes(job):
     doctor = doctor_with(job, GPU | PEER_MEMORY | adapter(), env=libcuda(job, "580.65.06"))
 

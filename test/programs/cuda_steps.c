@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #define SIZE 65536
@@ -84,6 +85,42 @@ STEP(query_event)
     while (cuEventQuery((CUevent)buffer) == NOT_READY) /* EVENT_QUERY */
         continue;
     return 0;
+}
+
+/* Waits for one event or stream, and asks each time after several that are complete. */
+STEP(query_among_complete)
+{
+    do
+        for (uintptr_t i = 0; i < 4; i++)
+            (void)(number ? cuStreamQuery((CUstream)(FAKE_CUDA_COMPLETE + i))
+                          : cuEventQuery((CUevent)(FAKE_CUDA_COMPLETE + i)));
+    while ((number ? cuStreamQuery((CUstream)0x1000) : cuEventQuery((CUevent)0x1000)) == NOT_READY);
+    return 0;
+}
+
+/* Does nothing but query one event, for a second and a half. */
+STEP(keep_querying)
+{
+    struct timespec start, now;
+
+    clock_gettime(CLOCK_MONOTONIC, &start);
+    do {
+        for (int i = 0; i < 10000; i++)
+            cuEventQuery((CUevent)(uintptr_t)number);
+        clock_gettime(CLOCK_MONOTONIC, &now);
+    } while ((now.tv_sec - start.tv_sec) * 1000 + (now.tv_nsec - start.tv_nsec) / 1000000 < 1500);
+    return 0;
+}
+
+/* The number is where the memory lies, as a CUmemLocationType. */
+STEP(map)
+{
+    on_gpu = (uintptr_t)mmap(NULL, SIZE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return cuMemMap(on_gpu, SIZE, 0, number, 0);
+}
+STEP(unmap)
+{
+    return cuMemUnmap(on_gpu, SIZE);
 }
 
 STEP(alloc)
@@ -204,6 +241,10 @@ static void take(const char *step)
                  ROW(event),
                  ROW(query_stream),
                  ROW(query_event),
+                 ROW(query_among_complete),
+                 ROW(keep_querying),
+                 ROW(map),
+                 ROW(unmap),
                  ROW(alloc),
                  ROW(free),
                  ROW(copy),

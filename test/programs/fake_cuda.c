@@ -4,15 +4,18 @@
  *
  *     FAKE_CUDA_FAIL=NAME:CODE[:TIMES]  fail, the first TIMES times or always
  *     FAKE_CUDA_HANG=NAME:HOW[:AFTER]   after AFTER good calls, print "hanging" and `spin`, `sleep` or wait
- * in state D (`disk`); a query answers "not ready" instead (`busy`) FAKE_CUDA_SECONDS=N               how
- * long a hang lasts (60) FAKE_CUDA_RANK=N                  the above hold for this MPI rank only
+ *                                       in state D (`disk`); a query answers "not ready" instead, always
+ *                                       (`busy`) or 999 times in 1000 (`slow`)
+ *     FAKE_CUDA_SECONDS=N               how long a hang lasts (60)
+ *     FAKE_CUDA_RANK=N                  the above hold for this MPI rank only
  *     FAKE_CUDA_RACE=FILE               registrations take 50 ms, and fail with 1 while another that names
  *                                       this file is under way
- *     FAKE_CUDA_EXCLUSIVE=FILE          a GPU admits one of the processes that name this file; the rest get
- * 46 FAKE_CUDA_TRACE=1                 print each call with its arguments, and do nothing else
+ *     FAKE_CUDA_EXCLUSIVE=FILE          a GPU admits one of the processes that name this file; others get 46
+ *     FAKE_CUDA_TRACE=1                 print each call with its arguments, and do nothing else
  */
 #include "test/programs/fake_cuda.h"
 
+#include "shim/api/cuda/abi.h"
 #include "shim/api/cuda/cuda.h"
 
 #include <errno.h>
@@ -80,6 +83,7 @@ static bool hang(const char *how)
 {
     static char child_stack[65536] __attribute__((aligned(16)));
     static double end;
+    static unsigned queries;
 
     if (end == 0) {
         end = now() + strtod(getenv("FAKE_CUDA_SECONDS") ?: "60", NULL);
@@ -87,6 +91,8 @@ static bool hang(const char *how)
     }
     if (strncmp(how, "busy", 4) == 0)
         return now() < end;
+    if (strncmp(how, "slow", 4) == 0)
+        return now() < end && ++queries % 1000;
     if (strncmp(how, "sleep", 5) == 0)
         sleep_until(&end);
     if (strncmp(how, "disk", 4) == 0) /* the parent of a vfork waits in state D */
@@ -256,6 +262,9 @@ static CUresult answer(const char *name, enum ht_cuda_role role, const uintptr_t
         printf("\n");
         return 0;
     }
+    if ((role == HT_ROLE_WAIT_STREAM || role == HT_ROLE_WAIT_EVENT) &&
+        given[0] >> 8 == FAKE_CUDA_COMPLETE >> 8)
+        return 0;
     if (steered("FAKE_CUDA_HANG", name, &word, &after) && __sync_fetch_and_add(&entries, 1) >= after &&
         hang(word))
         return HT_CUDA_NOT_READY;
@@ -295,5 +304,18 @@ CUresult cuDeviceGetPCIBusId(char *bus, int size, CUdevice gpu)
 CUresult cuDriverGetVersion(int *version)
 {
     *version = 13000;
+    return 0;
+}
+
+CUresult cuMemGetAddressRange_v2(CUdeviceptr *start, size_t *length, CUdeviceptr address)
+{
+    *start = address;
+    *length = 1;
+    return 0;
+}
+
+CUresult cuMemGetAllocationPropertiesFromHandle(void *properties, CUmemGenericAllocationHandle allocation)
+{
+    *(struct ht_cuda_allocation *)properties = (struct ht_cuda_allocation){.location = (uint32_t)allocation};
     return 0;
 }

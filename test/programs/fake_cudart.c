@@ -10,7 +10,11 @@ static __thread CUresult last_error;
 
 static void *from_driver(const char *name)
 {
-    void *driver = dlopen("libcuda.so.1", RTLD_NOW), *function = NULL;
+    static void *driver;
+    void *function = NULL;
+
+    if (!driver)
+        driver = dlopen("libcuda.so.1", RTLD_NOW);
     __typeof__(dlsym) *find =
         getenv("FAKE_CUDART_UNSEEN") ? dlsym(dlopen("libc.so.6", RTLD_NOW), "dlsym") : (void *)dlsym;
     __typeof__(cuGetProcAddress_v2) *look_up = find(driver, "cuGetProcAddress_v2");
@@ -43,6 +47,25 @@ CUresult cudaHostRegister(void *at, size_t length, unsigned flags)
 CUresult cudaHostUnregister(void *at)
 {
     return remember(start_up() ?: DRIVER(cuMemHostUnregister)(at));
+}
+
+CUresult cudaMalloc(void **out, size_t length)
+{
+    __typeof__(cuMemAlloc_v2) *allocate = from_driver("cuMemAlloc");
+    return remember(start_up() ?: allocate((CUdeviceptr *)out, length));
+}
+
+CUresult cudaFree(void *memory)
+{
+    __typeof__(cuMemFree_v2) *release = from_driver("cuMemFree");
+    return remember(start_up() ?: release((CUdeviceptr)memory));
+}
+
+/* UCX imports this. */
+CUresult cudaGetSymbolSize(size_t *size, const void *symbol __attribute__((unused)))
+{
+    *size = 0;
+    return 0;
 }
 
 CUresult cudaGetLastError(void)
