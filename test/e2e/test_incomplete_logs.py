@@ -65,6 +65,12 @@ def test_a_missing_events_file_blames_no_rank_and_no_host(job, logs):
     assert "log files are missing" in text and "node1.jsonl" in text and "is up" not in text
 
 
+def test_states_alone_do_not_pass_for_a_healthy_job(job, logs):
+    for path in logs.glob("*.jsonl"):
+        path.write_text("")
+    assert verdicts(job.report(logs)) == [("missing-ranks", [])]
+
+
 def test_ranks_without_logs_do_not_hide_the_straggler(job, logs):
     for path in logs.glob("node0.*"):
         path.unlink()

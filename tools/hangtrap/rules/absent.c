@@ -253,10 +253,11 @@ static void find_missing_files(struct ht_case *c, const struct ht_ranks *ranks)
 {
     const struct ht_proc *first = c->job->ranks[ranks->items[0]];
     struct ht_finding *finding =
-        ht_find(c, HT_POSSIBLE, "the cause may lie with %s, whose log files are missing",
+        ht_find(c, HT_POSSIBLE, "what happened to %s is unknown, because log files are missing",
                 ht_ranks_on_hosts(c->job, ranks));
 
-    ht_evidence(finding, "The state file of %s is here, but its events are not.", first->host->name);
+    ht_evidence(finding, "The state file of %s is here, but no event of it could be read.",
+                first->host->name);
     add_last_seen(c, finding, first->rank, first->state);
     ht_advise(finding, "copy all the job's .jsonl files into %s, and report again.", c->job->directory);
 }
@@ -266,11 +267,15 @@ void ht_rule_missing_logs(struct ht_case *c)
 {
     struct ht_ranks unlogged = {0}, incomplete = {0};
 
-    if (!ht_waits_matter(c) || c->episode->kind == HT_EPISODE_DUMP)
-        return;
     for (int rank = 0; rank < c->job->size; rank++)
         if (!c->job->ranks[rank] || ht_lacks_events(c->job->ranks[rank]->host))
             ht_ranks_add(c->job->ranks[rank] ? &incomplete : &unlogged, rank);
+    if (!ht_waits_matter(c) || c->episode->kind == HT_EPISODE_DUMP) {
+        /* "No findings" would claim too much. */
+        if (incomplete.count && c->episode->kind != HT_EPISODE_FAULT)
+            find_missing_files(c, &incomplete);
+        return;
+    }
     if (!unlogged.count && !incomplete.count)
         return;
 
