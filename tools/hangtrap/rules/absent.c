@@ -61,6 +61,8 @@ void ht_rule_dead_rank(struct ht_case *c)
         return;
 
     const struct ht_proc *process = c->job->ranks[dead.items[0]];
+    /* Proof: a neighbour found the process gone, with nothing of ours or the launcher's before it. Of
+     * several, some may be the launcher's victims. */
     struct ht_finding *finding =
         ht_find(c, dead.count == 1 ? HT_CERTAIN : HT_LIKELY, "%s died%s", ht_ranks_on_hosts(c->job, &dead),
                 oom_kills ? ", probably out of memory" : " while the others lived on");
@@ -115,6 +117,7 @@ void ht_rule_stopped_rank(struct ht_case *c)
         return;
 
     const struct ht_proc *process = c->job->ranks[stopped.items[0]];
+    /* Proof: the kernel gave its state as stopped. */
     struct ht_finding *finding = ht_find(c, HT_CERTAIN, "%s %s stopped", ht_ranks_on_hosts(c->job, &stopped),
                                          ht_agree(&stopped, "was", "were"));
     finding->ranks = stopped;

@@ -157,7 +157,10 @@ void ht_rule_fault(struct ht_case *c)
         ht_remark(c, "When the job was already ending, %s.", summary);
         return;
     }
-    struct ht_finding *finding = ht_find(c, HT_CERTAIN, "%s", summary);
+    /* Proof: the process logged the signal or call that ended it, and one clock orders those of its host. A
+     * handler that has not returned may yet. */
+    struct ht_finding *finding =
+        ht_find(c, ht_flag(fault->record, "unfinished") ? HT_LIKELY : HT_CERTAIN, "%s", summary);
     ht_blame(finding, fault->process->rank);
     ht_locate(finding, fault->process->rank, fault->record);
     if (c->episode->kind == HT_EPISODE_STALL)

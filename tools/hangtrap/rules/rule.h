@@ -7,6 +7,7 @@
 #include "tools/hangtrap/model/phrase.h"
 #include "tools/hangtrap/symbols/trace.h"
 
+/* Each use of HT_CERTAIN says beside it what proves the finding. */
 enum ht_confidence { HT_POSSIBLE, HT_LIKELY, HT_CERTAIN };
 
 enum ht_tier {

@@ -18,6 +18,8 @@ static struct ht_clue clue_of(const struct ht_job *job, const struct ht_proc *pr
     return (struct ht_clue){.process = process, .record = record, .facts = ht_facts_of(job, process)};
 }
 
+/* A ceiling of HT_CERTAIN proves nothing: it leaves the confidence to the rule, for a clue that is itself the
+ * job's trouble, or that the same process did not outlive. */
 static void add_clue(struct ht_clues *clues, const struct ht_clue *clue, enum ht_confidence ceiling,
                      double outlived)
 {

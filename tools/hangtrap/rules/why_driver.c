@@ -89,6 +89,7 @@ void ht_rule_stub_libcuda(struct ht_case *c)
                   ht_capital(ht_ranks_text(&clues.ranks)), libcuda_path(&clues.best));
         return;
     }
+    /* Proof: only the stub gives this error. A clue from the facts alone is no more than likely. */
     struct ht_finding *finding =
         ht_explain(c, &clues, HT_CERTAIN, "libcuda is the toolkit's stub, not the driver");
 
@@ -144,6 +145,7 @@ void ht_rule_driver_mismatch(struct ht_case *c)
         return;
     }
     const struct ht_clue *clue = &clues.best;
+    /* Proof: the driver's own error says so. */
     struct ht_finding *finding = ht_explain(c, &clues, clue->event ? HT_CERTAIN : HT_LIKELY,
                                             "libcuda does not match the kernel's NVIDIA module");
 

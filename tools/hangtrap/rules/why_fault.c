@@ -62,6 +62,8 @@ void ht_rule_gpu_pointer(struct ht_case *c)
         return;
     const struct ht_clue *clue = &clues.best;
     bool ucx = is_under_ucx(c->job, clue);
+    /* Proof: the kernel refused an access by the library's code, at an address that the ledger holds as
+     * device memory. */
     struct ht_finding *finding =
         ht_explain(c, &clues, HT_CERTAIN, "%s took GPU memory for host memory", ucx ? "UCX" : "MPI");
 
@@ -118,6 +120,7 @@ void ht_rule_stack_overflow(struct ht_case *c)
     const struct ht_value *fault = clues.best.record;
     const char *recursion = recurring_function(ht_trace_of(c->job, fault));
     uint64_t size = (uint64_t)ht_int(fault, "stack_size", 0);
+    /* Proof: the fault's address is at the limit of that thread's stack. */
     struct ht_finding *finding =
         ht_explain(c, &clues, HT_CERTAIN, "%s ran out of stack in %s",
                    ht_flag(fault, "main") ? "the main thread" : "a thread", ht_where(c->job, fault));
@@ -159,7 +162,10 @@ void ht_rule_shm_full(struct ht_case *c)
     const char *folder = ht_starts_with(path, "/dev/shm/")
                              ? "/dev/shm"
                              : ht_sprintf("%.*s", (int)(ht_base_name(path) - path), path);
-    struct ht_finding *finding = ht_explain(c, &clues, HT_CERTAIN, "shared memory in %s is full", folder);
+    /* Proof: no page was free just after the fault. With some free, it may lie past the end of the file. */
+    struct ht_finding *finding =
+        ht_explain(c, &clues, ht_int(mapping, "free", 1) == 0 ? HT_CERTAIN : HT_LIKELY,
+                   "shared memory in %s is full", folder);
 
     ht_evidence(finding, "Rank %d got SIGBUS in %s, touching a page of %s.", clues.best.process->rank,
                 ht_where(c->job, clues.best.record), path);

@@ -51,6 +51,7 @@ void ht_rule_memlock(struct ht_case *c)
     if (!clues.ranks.count)
         return;
     const struct ht_value *failure = clues.best.record;
+    /* Proof: the kernel gave this limit's error, and by its own figures the request passes it. */
     struct ht_finding *finding =
         ht_explain(c, &clues, HT_CERTAIN, "a registration passed the memlock limit of %s",
                    ht_bytes(bytes_in(failure, "memlock")));
@@ -112,6 +113,8 @@ struct flaw {
     enum ht_confidence confidence;
 };
 
+/* Proof, where it is certain: the ledger or the process's own mappings show a range that no driver can pin as
+ * was asked. Some file systems do let their pages be pinned. */
 static struct flaw flaw_of(const struct ht_clue *clue)
 {
     const struct ht_value *mappings = ht_get(clue->record, "mappings");
@@ -189,6 +192,7 @@ void ht_rule_already_registered(struct ht_case *c)
     const struct ht_value *earlier = ht_ledger_entry(clues.best.record, "registered");
     earlier = earlier ? earlier : ht_ledger_entry(clues.best.record, "pinned");
     const struct ht_frame *owner = ht_frame_of(c->job, earlier, "at");
+    /* Proof: the driver's own error says so. */
     struct ht_finding *finding =
         ht_explain(c, &clues, HT_CERTAIN, "the range is already registered with CUDA");
 
@@ -219,7 +223,8 @@ void ht_rule_no_peermem(struct ht_case *c)
     struct ht_clues clues = ht_failure_clues(c, "failure", lacks_peer_memory);
     if (!clues.ranks.count)
         return;
-    struct ht_finding *finding = ht_explain(c, &clues, HT_CERTAIN, "the adapter cannot register GPU memory");
+    /* The host may have a peer-memory module that hangtrap does not know by name. */
+    struct ht_finding *finding = ht_explain(c, &clues, HT_LIKELY, "the adapter cannot register GPU memory");
 
     ht_evidence_failure(finding, c->job, &clues.best);
     ht_evidence(finding, "That is GPU memory: %s.",

@@ -22,8 +22,9 @@ void ht_rule_kernel_stuck(struct ht_case *c)
     const struct ht_value *thread = clues.best.record, *call = ht_last(ht_get(thread, "calls"));
     const char *wchan = ht_string(thread, "wchan"), *file = ht_string(thread, "file");
     const char *host = ht_shell_word(clues.best.process->host->name);
+    /* A call that is only slow, such as a registration that pages a file in, is in state D too. */
     struct ht_finding *finding =
-        ht_explain(c, &clues, HT_CERTAIN, "%s is stuck in the kernel", ht_string(call, "name"));
+        ht_explain(c, &clues, HT_LIKELY, "%s is stuck in the kernel", ht_string(call, "name"));
 
     ht_evidence_stall(finding, c->job, &clues.best, call);
     ht_evidence(finding, "Thread %s was in state D in all %zu samples, so signals may not end it.",
