@@ -157,7 +157,7 @@ static int count_known(uint32_t made)
 
     for (uint32_t i = 1; i <= made; i++) {
         uint32_t key = ht_mpi_request_key(768 * i);
-        *ht_mpi_request_claim(key) = (struct ht_mpi_request){key, HT_CALL_MPI_Irecv, {.tag = (int)i}};
+        *ht_mpi_request_claim(key) = (struct ht_mpi_request){key, HT_CALL_MPI_Irecv, {.tag = (int)i}, {0}};
     }
     for (uint32_t i = 1; i <= made; i++) {
         if (ht_mpi_request_read(768 * i, &request) && ++known && request.arguments.tag != (int)i)
