@@ -250,7 +250,7 @@ static void show_string(const struct ht_setting_type *type __attribute__((unused
 
 static const char *const actions[] = {"report", "abort", "core", "stop", NULL};
 static const char *const switches[] = {"off", "on", "0", "1", "no", "yes", "false", "true", NULL};
-static const char *const gates[] = {"none", "cuda", "verbs", "context", NULL};
+static const char *const kinds[] = {"none", "cuda", "verbs", "context", "all", NULL};
 static const char *const never[] = {"off", NULL};
 static const char *const nothing[] = {"none", NULL};
 
@@ -262,7 +262,8 @@ static const struct ht_setting_type
         {parse_duration, show_duration, "a time of at least 10ms, such as 500ms, 90 or 1.5m", 10, 0, NULL},
     action = {parse_choice, show_choice, "report, abort, core or stop", 0, HT_ACTION_COUNT - 1, actions},
     on_off = {parse_choice, show_choice, "on or off", 0, 1, switches},
-    gate_set = {parse_set, show_set, "a list of cuda, verbs and context with commas, or none", 0, 0, gates},
+    kind_set = {parse_set, show_set, "a list of cuda, verbs, context and all with commas, or none",
+                0,         0,        kinds},
     slots = {parse_number, show_number, "a whole number from 1 to 1024", 1, HT_MOST_SLOTS, NULL},
     retries = {parse_number, show_number, "a whole number from 0 to 100", 0, 100, NULL},
     path = {parse_string, show_string, "a path of at most 700 bytes", 0, 700, NULL},
@@ -289,8 +290,8 @@ const struct ht_setting ht_setting_table[] = {
     {PREFIX "DIR", "./hangtrap-logs", NULL, &path, FIELD(dir), "where logs go"},
     {PREFIX "JOB", NULL, "from the launcher", &job_name, FIELD(job), "the run's name"},
     {PREFIX "HEARTBEAT", "10s", NULL, &period, FIELD(heartbeat), "how often a node saves its state"},
-    {PREFIX "SERIALIZE", "cuda,verbs", NULL, &gate_set, FIELD(serialize),
-     "any of cuda, verbs, context; or none"},
+    {PREFIX "SERIALIZE", "cuda,verbs", NULL, &kind_set, FIELD(serialize),
+     "any of cuda, verbs, context, all; or none"},
     {PREFIX "SLOTS", "1", NULL, &slots, FIELD(slots), "how many callers a semaphore admits"},
     {PREFIX "LOCK_WAIT", "10s", NULL, &period, FIELD(lock_wait), "longest wait behind one holder"},
     {PREFIX "RETRIES", "2", NULL, &retries, FIELD(retries),

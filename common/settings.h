@@ -31,7 +31,7 @@ static inline bool ht_class_waits_for_peers(enum ht_class class)
 }
 
 enum ht_action { HT_ACTION_REPORT, HT_ACTION_ABORT, HT_ACTION_CORE, HT_ACTION_STOP, HT_ACTION_COUNT };
-enum { HT_SERIALIZE_CUDA = 1, HT_SERIALIZE_VERBS = 2, HT_SERIALIZE_CONTEXT = 4 };
+enum { HT_SERIALIZE_CUDA = 1, HT_SERIALIZE_VERBS = 2, HT_SERIALIZE_CONTEXT = 4, HT_SERIALIZE_ALL = 8 };
 
 /* Durations are in milliseconds. A timeout of 0 means never. */
 struct ht_settings {

@@ -177,6 +177,12 @@ def verbs_program(source, *flags):
     return build(source, "-libverbs", *flags)
 
 
+def sharing_program():
+    return build(
+        "sharing.c", "-O2", *(ROOT / name for name in ("shim/pin/sharing.c", "shim/base/system.c", "common/text.c"))
+    )
+
+
 def race(job, rounds=3, **options):
     """Returns how many registrations of four ranks failed. On a busy host, a round with a race takes seconds."""
     shared = f"/dev/shm/race-{os.getpid()}-{len(job.processes)}"

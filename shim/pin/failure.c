@@ -123,6 +123,8 @@ static void write_registration(struct ht_text *json, const struct ht_failure *fa
     ht_json_int(json, "attempts", failure->attempts);
     ht_json_bool(json, "recovered", failure->recovered);
     ht_json_bool(json, "serialized", failure->serialized);
+    if (failure->is_private)
+        ht_json_bool(json, "private", true);
     ht_json_int(json, "in_flight", failure->rivals.count);
     ht_json_array(json, "rivals");
     for (unsigned i = 0; i < failure->rivals.count && i < HT_MAX_RIVALS; i++) {

@@ -23,6 +23,7 @@ struct ht_failure {
     const void *function; /* the real one, whose library is then named */
     unsigned attempts;    /* 0 unless it is a registration */
     bool recovered, serialized;
+    bool is_private; /* it was serialized only within its process */
     struct ht_rivals rivals;
 };
 

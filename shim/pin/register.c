@@ -5,6 +5,7 @@
 #include "shim/log/log.h"
 #include "shim/pin/ledger.h"
 #include "shim/pin/semaphore.h"
+#include "shim/pin/sharing.h"
 #include "shim/state/process.h"
 #include "shim/state/table.h"
 
@@ -19,8 +20,8 @@ static unsigned fruitless; /* registrations retried in vain since one was last r
 
 /* The thread's open registration. Values only: the frames may be left by longjmp or cancellation. */
 static __thread struct {
-    bool holds;   /* the semaphore, acquired here */
-    bool settled; /* by an inner wrapper */
+    unsigned holds; /* 1 + the level of the call that acquired the first semaphore, or 0 */
+    bool settled;   /* by an inner wrapper */
 } current;
 
 static bool is_registration(unsigned id)
@@ -37,17 +38,17 @@ static bool registers_within(const struct ht_slot *slot, unsigned levels)
     return false;
 }
 
-static void acquire(struct ht_scope scope)
+static void acquire_local(struct ht_scope scope)
 {
-    if (ht_semaphore_acquire(scope, HT_SEMAPHORE_REGISTER))
-        current.holds = true;
+    if (ht_semaphore_acquire_local(scope))
+        current.holds = 1 + scope.level;
 }
 
 static void release(void)
 {
-    if (current.holds && ht_semaphore_is_held())
-        ht_semaphore_release();
-    current.holds = false;
+    if (current.holds)
+        ht_semaphore_abandon(ht_self, current.holds - 1);
+    current.holds = 0;
 }
 
 static void enter_driver(struct ht_registration *pin)
@@ -146,7 +147,8 @@ static void prepare_retry(struct ht_registration *pin)
         timeout ? least(timeout / 2 / ht_settings.retries, LONGEST_DRAIN_MS) : LONGEST_DRAIN_MS;
     int64_t pause = (pin->failure.serialized ? INT64_C(1) : 20) << 3 * least(pin->failure.attempts - 1, 3);
 
-    acquire(pin->scope);
+    acquire_local(pin->scope);
+    ht_semaphore_acquire(pin->scope, HT_SEMAPHORE_REGISTER);
     int64_t until = ht_now_ms() + patience;
     ht_sleep_ms(least(least(pause, LONGEST_BACK_OFF_MS), patience));
     while (ht_node && find_rivals(UINT64_MAX).count && ht_now_ms() < until)
@@ -168,6 +170,17 @@ static void add_to_ledger(const struct ht_registration *pin, uintptr_t key)
     ht_ledger_add(key, &entry);
 }
 
+/* Only pins of one page race. Behind another thread that is in the driver, asking could block. */
+static bool may_race_with_others(const struct ht_registration *pin)
+{
+    int saved = errno;
+    bool may = ht_settings.serialize & HT_SERIALIZE_ALL || HT_LOAD(ht_process->registering) ||
+               ht_semaphore_is_widened() || !ht_range_is_private(pin->address, pin->length, pin->writes);
+
+    errno = saved;
+    return may;
+}
+
 void ht_register_begin(struct ht_registration *pin, struct ht_scope scope)
 {
     pin->scope = scope;
@@ -177,15 +190,18 @@ void ht_register_begin(struct ht_registration *pin, struct ht_scope scope)
 
     pin->nested = registers_within(scope.slot, scope.level);
     if (!pin->nested) {
-
-        current.holds = false;
+        current.holds = 0;
         leave_driver(scope.slot);
     }
     current.settled = false;
     /* An outer wrapper that is in the driver holds the semaphore, or has given up waiting for it. */
-    if (!scope.slot->registering && ht_settings.serialize & pin->driver->serialize)
-        acquire(scope);
+    if (!scope.slot->registering && ht_settings.serialize & (pin->driver->serialize | HT_SERIALIZE_ALL)) {
+        acquire_local(scope);
+        if (ht_node && may_race_with_others(pin))
+            ht_semaphore_acquire(scope, HT_SEMAPHORE_REGISTER);
+    }
     pin->failure.serialized = ht_semaphore_is_held();
+    pin->failure.is_private = current.holds && !pin->failure.serialized;
     enter_driver(pin);
 }
 
@@ -207,6 +223,8 @@ static bool settle(struct ht_registration *pin, int error, uintptr_t key)
     release();
     if (failure->attempts > 1)
         HT_STORE(fruitless, error ? HT_LOAD(fruitless) + 1 : 0);
+    if (failure->attempts > 1 && !error) /* the driver may have a race of its own */
+        ht_semaphore_widen();
     if (!error)
         add_to_ledger(pin, key);
     if (failure->error) {

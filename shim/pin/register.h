@@ -47,7 +47,8 @@ struct ht_registration {
     bool nested;
 };
 
-/* Waits for the semaphore, if HANGTRAP_SERIALIZE covers the call's API. */
+/* If HANGTRAP_SERIALIZE covers the call's API, waits for the process's semaphore and, unless the range is
+ * private, for the node's. */
 void ht_register_begin(struct ht_registration *pin, struct ht_scope scope);
 
 /* Takes an attempt's outcome: `error` is 0, an errno value (verbs) or a CUresult, and `key` is what the

@@ -3,6 +3,7 @@
 #include "shim/base/system.h"
 #include "shim/log/log.h"
 #include "shim/pin/semset.h"
+#include "shim/pin/tickets.h"
 #include "shim/state/process.h"
 #include "shim/state/table.h"
 
@@ -11,6 +12,7 @@
 #include <string.h>
 
 #define UNAIDED_MS 2500 /* beyond its patience, after which a waiter suspects that the watchdog is stuck */
+#define SLICE_MS 50
 #define MOST_INTERRUPTIONS 3
 #define MOST_SETS 100 /* that one wait joins */
 
@@ -24,11 +26,14 @@ static struct semaphore {
     int64_t since;
 } semaphores[HT_SEMAPHORES];
 
+static struct ht_tickets local;
+static bool widened;
+
 /* One word, so that a thread and the watchdog cannot both release it. */
 union hold {
     struct {
-        int set; /* never 0 */
-        unsigned level;
+        uint32_t what;  /* a set, or a ticket */
+        uint32_t depth; /* 1 + the level of the call */
     };
     uint64_t word;
 };
@@ -38,15 +43,22 @@ bool ht_semaphore_is_held(void)
     return HT_LOAD(ht_self->held) != 0;
 }
 
+static bool give_up(uint64_t *word, unsigned level, union hold *hold)
+{
+    hold->word = HT_LOAD(*word);
+    return hold->depth > level && HT_CAS(*word, hold->word, 0);
+}
+
 void ht_semaphore_abandon(struct ht_slot *slot, unsigned level)
 {
-    union hold hold = {.word = HT_LOAD(slot->held)};
+    int saved = errno;
+    union hold hold;
 
-    if (hold.word && hold.level >= level && HT_CAS(slot->held, hold.word, 0)) {
-        int saved = errno;
-        ht_semset_release(hold.set - 1);
-        errno = saved;
-    }
+    if (give_up(&slot->held, level, &hold))
+        ht_semset_release((int)hold.what - 1);
+    if (give_up(&slot->ticket, level, &hold))
+        ht_tickets_release(&local, hold.what);
+    errno = saved;
 }
 
 void ht_semaphore_release(void)
@@ -74,7 +86,7 @@ static void name_holder(struct ht_text *json, int pid)
         }
 }
 
-static void bypass(enum ht_semaphore which, const struct ht_semset_view *view, int64_t waited_ms)
+static void log_overdue(enum ht_semaphore which, int holder, int64_t waited_ms)
 {
     char buffer[512];
     struct ht_text json = HT_TEXT(buffer);
@@ -82,10 +94,15 @@ static void bypass(enum ht_semaphore which, const struct ht_semset_view *view, i
     ht_log_begin(&json, "overdue");
     ht_json_string(&json, "gate", ht_semaphore_name(which));
     ht_json_seconds(&json, "seconds", waited_ms);
-    if (view->holder > 0)
-        name_holder(&json, view->holder);
+    if (holder > 0)
+        name_holder(&json, holder);
     ht_log_event(&json);
     ht_log_flush(); /* first: the overlap may begin at once, and this process may be killed at any time */
+}
+
+static void bypass(enum ht_semaphore which, const struct ht_semset_view *view, int64_t waited_ms)
+{
+    log_overdue(which, view->holder, waited_ms);
     HT_ADD(ht_process->semaphores[which].bypassed, ht_semset_bypass(view));
 }
 
@@ -124,6 +141,8 @@ static int join(enum ht_semaphore which, int gone)
     } else if (!HT_CAS(semaphore->set, gone, set) || HT_LOAD(semaphore->off)) {
         ht_semset_leave(set - 1); /* another thread has joined it, or has begun to exit */
     }
+    if (set && which == HT_SEMAPHORE_REGISTER && HT_LOAD(widened))
+        ht_semset_mark(set - 1);
     return set ? HT_LOAD(semaphore->set) : 0;
 }
 
@@ -172,24 +191,34 @@ static int wait_for(enum ht_semaphore which, int set)
     return 0;
 }
 
-static int wait_and_count(struct ht_slot *slot, enum ht_semaphore which, int set)
+static int64_t begin_wait(struct ht_slot *slot)
+{
+    HT_STORE(slot->queued, 1);
+    return ht_now_us();
+}
+
+static void end_wait(struct ht_slot *slot, enum ht_semaphore which, int64_t began_us)
 {
     struct ht_semaphore_totals *totals = &ht_process->semaphores[which];
-    int64_t start = ht_now_us();
+    uint64_t waited = (uint64_t)(ht_now_us() - began_us);
 
-    HT_STORE(slot->queued, 1);
+    HT_STORE(slot->queued, 0);
+    HT_ADD(totals->waits, 1);
+    HT_ADD(totals->waited_us, waited);
+    if (waited > totals->longest_us)
+        totals->longest_us = waited;
+}
+
+static int wait_and_count(struct ht_slot *slot, enum ht_semaphore which, int set)
+{
+    int64_t began = begin_wait(slot);
+
     HT_ADD(semaphores[which].waiters, 1);
     set = wait_for(which, set);
     if (!ht_node)
         return 0;
     HT_ADD(semaphores[which].waiters, -1U);
-    HT_STORE(slot->queued, 0);
-
-    uint64_t waited = (uint64_t)(ht_now_us() - start);
-    HT_ADD(totals->waits, 1);
-    HT_ADD(totals->waited_us, waited);
-    if (waited > totals->longest_us)
-        totals->longest_us = waited;
+    end_wait(slot, which, began);
     return set;
 }
 
@@ -204,11 +233,89 @@ bool ht_semaphore_acquire(struct ht_scope scope, enum ht_semaphore which)
     if (set && ht_semset_acquire(set - 1, 0) != 0)
         set = wait_and_count(scope.slot, which, set);
     if (set) {
-        HT_STORE(scope.slot->held, ((union hold){{set, scope.level}}).word);
-        HT_ADD(ht_process->semaphores[which].taken, 1);
+        HT_STORE(scope.slot->held, ((union hold){{(uint32_t)set, 1 + scope.level}}).word);
+        if (which != HT_SEMAPHORE_REGISTER) /* else it was counted with the process's */
+            HT_ADD(ht_process->semaphores[which].taken, 1);
     }
     errno = saved;
     return set != 0;
+}
+
+/* If the holder has the node's semaphore too, that is not waited for all over again. */
+static void bypass_local(uint64_t state, int64_t waited_ms)
+{
+    struct ht_semset_view view = ht_semset_look(HT_LOAD(semaphores[HT_SEMAPHORE_REGISTER].set) - 1);
+
+    log_overdue(HT_SEMAPHORE_REGISTER, ht_identity.pid, waited_ms);
+    if (view.holder == ht_identity.pid)
+        ht_semset_bypass(&view);
+    HT_ADD(ht_process->semaphores[HT_SEMAPHORE_REGISTER].bypassed,
+           ht_tickets_bypass(&local, state, ht_settings.slots));
+}
+
+/* The first in line times the holder. It leaves out suspensions, and the holder's own wait for the node's. */
+static void wait_for_local(uint32_t ticket)
+{
+    const struct semaphore *node = &semaphores[HT_SEMAPHORE_REGISTER];
+    uint64_t state = HT_LOAD(local.state);
+    int64_t waited = 0, then = ht_now_ms();
+
+    while (ht_node && !ht_tickets_await(&local, ticket, ht_settings.slots, SLICE_MS)) {
+        int64_t now = ht_now_ms();
+        waited += now - then < UNAIDED_MS ? now - then : SLICE_MS;
+        then = now;
+        if (state != HT_LOAD(local.state) ||
+            (HT_LOAD(node->waiters) && ht_semset_has_waiter(node->set - 1))) {
+            state = HT_LOAD(local.state);
+            waited = 0;
+        } else if (ht_node && waited >= ht_semaphore_patience_ms() &&
+                   (ht_tickets_await(&local, ticket, ht_settings.slots + 1, 0) ||
+                    waited >= ht_semaphore_patience_ms() + UNAIDED_MS)) {
+            bypass_local(state, waited);
+        }
+    }
+}
+
+bool ht_semaphore_acquire_local(struct ht_scope scope)
+{
+    if (!scope.slot || HT_LOAD(scope.slot->ticket))
+        return false;
+
+    /* Noted before it is admitted, so that a thread which leaves the wait by longjmp holds up nobody. */
+    uint32_t ticket = ht_tickets_draw(&local);
+    HT_STORE(scope.slot->ticket, ((union hold){{ticket, 1 + scope.level}}).word);
+    HT_ADD(ht_process->semaphores[HT_SEMAPHORE_REGISTER].taken, 1);
+    if (!ht_tickets_await(&local, ticket, ht_settings.slots, 0)) {
+        int saved = errno;
+        int64_t began = begin_wait(scope.slot);
+        wait_for_local(ticket);
+        if (ht_node)
+            end_wait(scope.slot, HT_SEMAPHORE_REGISTER, began);
+        errno = saved;
+    }
+    return ht_node != NULL;
+}
+
+void ht_semaphore_widen(void)
+{
+    int saved = errno;
+
+    HT_STORE(widened, true);
+    ht_semset_mark(HT_LOAD(semaphores[HT_SEMAPHORE_REGISTER].set) - 1);
+    errno = saved;
+}
+
+bool ht_semaphore_is_widened(void)
+{
+    int saved = errno, set = HT_LOAD(semaphores[HT_SEMAPHORE_REGISTER].set);
+    int marked = HT_LOAD(widened) ? 1 : set ? ht_semset_marked(set - 1) : -1;
+
+    if (marked < 0 && (set = join(HT_SEMAPHORE_REGISTER, set)))
+        marked = ht_semset_marked(set - 1);
+    if (marked > 0)
+        HT_STORE(widened, true);
+    errno = saved;
+    return marked > 0;
 }
 
 /* Other threads go on using a set for as long as it lasts. */
@@ -222,4 +329,5 @@ void ht_semaphores_close(void)
 void ht_semaphores_forget(void)
 {
     memset(semaphores, 0, sizeof semaphores);
+    local = (struct ht_tickets){0};
 }

@@ -7,7 +7,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#define LAYOUT 0x68740003
+#define LAYOUT 0x68740004
 #define KEYS 4 /* tried in turn, since another user can take any one */
 #define TRIES 100
 #define MOST_GRANTS 32767 /* the largest value that a semaphore can have */
@@ -19,6 +19,7 @@ enum {
     USERS,
     FREE,
     GRANTS,
+    MARK,
     MEMBERS
 };
 
@@ -113,6 +114,16 @@ struct ht_semset_view ht_semset_look(int id)
         semctl(id, 0, IPC_RMID);
     return (struct ht_semset_view){id, values[GRANTS], !values[FREE] && !values[CLOSED],
                                    semctl(id, GRANTS, GETPID)};
+}
+
+void ht_semset_mark(int id)
+{
+    OPERATE(id, 0, {MARK, 0, 0}, {MARK, 1, 0});
+}
+
+int ht_semset_marked(int id)
+{
+    return semctl(id, MARK, GETVAL);
 }
 
 bool ht_semset_has_waiter(int id)

@@ -29,6 +29,10 @@ struct ht_semset_view {
 };
 struct ht_semset_view ht_semset_look(int id);
 
+/* A flag that all users of a set see. The second returns it, or -1 if the set is gone. */
+void ht_semset_mark(int id);
+int ht_semset_marked(int id);
+
 /* Says whether some thread sleeps in ht_semset_acquire. */
 bool ht_semset_has_waiter(int id);
 

@@ -44,7 +44,8 @@ struct ht_slot {
     uint32_t nested_entries;
     uint32_t queued;                  /* nonzero while waiting for a semaphore */
     uint32_t registering;             /* 1 + the level of the call that is registering in the driver, or 0 */
-    uint64_t held;                    /* what it holds of a semaphore, or 0 */
+    uint64_t ticket;                  /* its ticket for the process's semaphore, or 0 */
+    uint64_t held;                    /* what it holds of a semaphore of the node, or 0 */
     struct ht_call recent[HT_RECENT]; /* a ring; `done` points at the open call or last vain test */
     struct ht_call nested[HT_MAX_NESTED];
     struct ht_anchor nested_anchor[HT_MAX_NESTED];

@@ -38,10 +38,10 @@ def main(job):
     )
     show("idle cuCtxSynchronize", plain, shim, "%")
     show("idle cudaDeviceSynchronize", [total - (b - a) for total, a, b in zip(runtime, plain, shim)], runtime, "%", 3)
-    show("uncontended registration of a page", samples["register", "plain"], samples["register", "shim"], "us", 2)
+    show("uncontended registration of a page", samples["register", "plain"], samples["register", "shim"], "us")
     for name, size in (("burst_64", "64 KiB"), ("burst_65536", "64 MiB")):
-        show(f"8 processes, {size}, over a bare mutex", samples[name, "mutex"], samples[name, "shim"], "%", 10)
-        show(f"8 processes, {size}, over no serializing", samples[name, "plain"], samples[name, "shim"], "%")
+        show(f"8 processes, {size} private each", samples[name, "plain"], samples[name, "shim"], "%", 10)
+        show("  the same, queueing at a bare mutex", samples[name, "plain"], samples[name, "mutex"], "%")
 
 
 if __name__ == "__main__":

@@ -31,16 +31,17 @@ from measure import (
     succeeded,
 )
 from puppets import QUICK, as_rank, puppet
-from rdma import Guest, GuestJob, real_adapter, verbs_program
+from rdma import Guest, GuestJob, real_adapter, sharing_program, verbs_program
 
 POLL_INSTRUCTIONS = 25
 DEAREST_MPI_INSTRUCTIONS, AVERAGE_MPI_INSTRUCTIONS = 80, 60
 PINGPONG_PERCENT = 5
 RESIDENT_MEBIBYTES, MAPPED_MEBIBYTES = 2, 16
 START_MILLISECONDS = 1
+BURST_PERCENT, SHARING_MICROSECONDS = 10, 5
 
 ROWS = {}
-ON_REQUEST = ("contention", "hpcc", "gromacs")  # they take minutes, and have no limit
+ON_REQUEST = ("contention", "hpcc", "gromacs")  # they take minutes
 
 
 def row(function):
@@ -109,15 +110,22 @@ def registration(job, repeats):
 def contend(job, repeats, where):
     samples = samples_of(job, verbs_program("bench_contend.c", "-O2"), repeats or 300)
     free, mutex, watched = ([time / 1e6 for time in samples["burst_8192", how]] for how in ("plain", "mutex", "shim"))
-    added = Estimate.median_of(percents(mutex, watched))
-    ratio = statistics.median(watched) / statistics.median(free)
-    detail = f"{medians(mutex, watched, 'ms')}; {ratio:.2f} times unserialized"
-    return Result(f"8 processes register 8 MiB, {where}", added, "% over a mutex", None, detail)
+    added = Estimate.median_of(percents(free, watched))
+    detail = f"{medians(free, watched, 'ms')}; {statistics.median(mutex):.3g} ms if they all queue at a mutex"
+    return Result(f"8 processes register 8 private MiB, {where}", added, "%", BURST_PERCENT, detail)
+
+
+@row
+def sharing(job, repeats):
+    """time to tell a private range from a shared one, beside 10,000 mappings"""
+    runs = [succeeded(job.run(sharing_program(), 10000, shim=False)).stdout.split() for _ in range(repeats or 5)]
+    for kind, times in zip(("private", "shared", "untouched"), zip(*runs)):
+        yield Result(f"judging a page, {kind}", Estimate.of(list(map(float, times))), "µs", SHARING_MICROSECONDS)
 
 
 @row
 def contention(job, repeats):
-    """eight processes registering at once, against the same calls under a bare mutex"""
+    """eight processes registering private buffers at once"""
     if adapter := real_adapter():
         yield contend(job, repeats, adapter.name)
         return

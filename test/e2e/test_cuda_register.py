@@ -15,7 +15,7 @@ def race(job, step="register", one_job=True, **options):
     """Has eight processes register at once, three times. Returns how many registrations failed."""
     environment = {"FAKE_CUDA_RACE": job.directory / "pages"} | ({"HANGTRAP_JOB": "race"} if one_job else {})
     process = job.run(
-        cuda.steps(), "fork:8", "init", *["meet", step, "unregister", "meet"] * 3, env=environment, **options
+        cuda.steps(), "share", "fork:8", "init", *["meet", step, "unregister", "meet"] * 3, env=environment, **options
     )
     assert process.status == 0 and len(cuda.results(process, step)) == 24
     return sum(map(bool, cuda.results(process, step)))
@@ -53,10 +53,10 @@ def test_a_lost_race_is_logged_with_its_rivals(job):
 
 def test_the_race_stays_cured_after_a_holder_is_killed(job):
     patient = {"retries": 0, "lock_wait": "5m", "timeout": "off"}
-    holder = job.start(cuda.steps(), "register", env={"FAKE_CUDA_HANG": f"{PIN}:sleep"}, **patient)
+    holder = job.start(cuda.steps(), "share", "register", env={"FAKE_CUDA_HANG": f"{PIN}:sleep"}, **patient)
     holder.wait_for_output("hanging")
     environment = {"FAKE_CUDA_RACE": job.directory / "pages"}
-    waiters = job.start(cuda.steps(), "fork:8", "init", "meet", "register", env=environment, **patient)
+    waiters = job.start(cuda.steps(), "share", "fork:8", "init", "meet", "register", env=environment, **patient)
     wait_for(lambda: len(cuda.results(waiters, "meet")) == 8, "the waiters")
     assert cuda.results(waiters, "register") == []
     os.kill(holder.pid, signal.SIGKILL)
@@ -76,8 +76,8 @@ def test_nested_wrappers_take_the_semaphore_once(job):
 def test_a_runtime_that_hangs_starting_up_holds_no_semaphore(job):
     patient = {"lock_wait": "5m", "timeout": "off"}
     hang = {"FAKE_CUDA_HANG": "cuDevicePrimaryCtxRetain:sleep"}
-    job.start(cuda.steps(), "runtime_register", env=hang, **patient).wait_for_output("hanging")
-    assert cuda.results(job.run(cuda.steps(), "register", limit=45, **patient), "register") == [0]
+    job.start(cuda.steps(), "share", "runtime_register", env=hang, **patient).wait_for_output("hanging")
+    assert cuda.results(job.run(cuda.steps(), "share", "register", limit=45, **patient), "register") == [0]
 
 
 @pytest.mark.parametrize(

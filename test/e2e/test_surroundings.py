@@ -290,7 +290,7 @@ def test_a_corrupt_semaphore_heals(job, when, values):
     if when == "between jobs":
         first.kill()
     ((_, found, _),) = node.semaphores()
-    spoil = f"use IPC::SysV 'SETALL'; semctl({found}, 0, SETALL, pack('s*', {values})) or die"
+    spoil = f"use IPC::SysV 'SETALL'; semctl({found}, 0, SETALL, pack('s*', {values}, 0)) or die"
     assert node.run("perl", "-e", spoil, shim=False).status == 0
     process = node.run(turns, "crowd", 5, 5000, "quiet", lock_wait="500ms")
     assert "most 1 " in process.stdout and process.stderr == ""

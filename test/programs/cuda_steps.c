@@ -157,6 +157,11 @@ STEP(last_error)
 {
     return cudaGetLastError();
 }
+STEP(share)
+{
+    buffer = map(SIZE, MAP_SHARED);
+    return 0;
+}
 STEP(read_only)
 {
     return mprotect(buffer, SIZE, PROT_READ);
@@ -253,6 +258,7 @@ static void take(const char *step)
                  ROW(unregister),
                  ROW(runtime_register),
                  ROW(last_error),
+                 ROW(share),
                  ROW(read_only),
                  ROW(unmap_half),
                  ROW(register_many),

@@ -160,6 +160,51 @@ static void crowd(void)
     finish();
 }
 
+static atomic_int threads_inside, threads_done;
+
+static int stay_among_threads(void)
+{
+    for (int together = ++threads_inside, most = arena->most; most < together;)
+        atomic_compare_exchange_weak(&arena->most, &most, together);
+    usleep(5000);
+    threads_inside--;
+    threads_done++;
+    return 0;
+}
+
+static int outlast_some_threads(void)
+{
+    say("holding");
+    arena->ready = 1;
+    while (threads_done < CONTENDERS)
+        usleep(1000);
+    return 0;
+}
+
+static void *take_turns(void *inside)
+{
+    for (int turn = 0; turn < (inside == stay_among_threads ? 10 : 1); turn++)
+        take_turn(inside);
+    return NULL;
+}
+
+/* With a word, another thread is inside first, and stays until some have passed it. */
+static void threads(void)
+{
+    pthread_t all[CONTENDERS];
+
+    open_arena();
+    if (words[0])
+        spawn(take_turns, outlast_some_threads);
+    while (words[0] && !arena->ready)
+        usleep(1000);
+    for (int i = 0; i < CONTENDERS; i++)
+        all[i] = spawn(take_turns, stay_among_threads);
+    for (int i = 0; i < CONTENDERS; i++)
+        pthread_join(all[i], NULL);
+    say("most %d", arena->most);
+}
+
 static void stop_child(pid_t child)
 {
     kill(child, SIGSTOP);
@@ -219,4 +264,5 @@ static void waits_for_a_queuer(void)
 }
 
 SCENARIOS(SCENARIO(waits_for_a_queuer), SCENARIO(holds), SCENARIO(passes), SCENARIO(dies_inside),
-          SCENARIO(abandons), SCENARIO(abandons_and_goes_on), SCENARIO(crowd), SCENARIO(storm))
+          SCENARIO(abandons), SCENARIO(abandons_and_goes_on), SCENARIO(crowd), SCENARIO(threads),
+          SCENARIO(storm))

@@ -26,7 +26,7 @@ static void *memory_of(const char *kind)
 
     if (strcmp(kind, "gpu") != 0)
         return mmap(NULL, (size_t)bytes, strcmp(kind, "guard") == 0 ? PROT_NONE : PROT_READ | PROT_WRITE,
-                    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+                    (strcmp(kind, "shared") == 0 ? MAP_SHARED : MAP_PRIVATE) | MAP_ANONYMOUS, -1, 0);
     must(cuInit(0) ?: cuCtxCreate_v2(&context, 0, 0));
     must(cuMemAlloc_v2(&memory, (size_t)bytes)); /* allocating */
     return (void *)memory;
@@ -53,7 +53,7 @@ static __attribute__((noinline)) void transfer(const char *kind)
 static void register_together(void)
 {
     for (int round = 0; round < 20; round++) {
-        void *memory = memory_of("host");
+        void *memory = memory_of("shared");
         MPI_Barrier(MPI_COMM_WORLD);
         must(cudaHostRegister(memory, (size_t)bytes, 0)); /* registering */
     }

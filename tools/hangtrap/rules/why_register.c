@@ -269,7 +269,10 @@ static void describe_race(struct ht_finding *finding, const struct ht_job *job, 
                     ht_ranks_text(&ranks));
     else
         ht_evidence(finding, "No other registration of this job was in flight; another job's may have been.");
-    if (!ht_flag(clue->record, "serialized"))
+    if (ht_flag(clue->record, "private"))
+        ht_advise(finding,
+                  "serialize private memory too, since this driver needs it: export HANGTRAP_SERIALIZE=all");
+    else if (!ht_flag(clue->record, "serialized"))
         ht_advise(finding, "let hangtrap serialize registrations: export HANGTRAP_SERIALIZE=cuda,verbs");
     else if (ranks.count && strcmp(ht_host_setting(host, "HANGTRAP_SLOTS"), "1") != 0)
         ht_advise(finding, "serialize them fully: export HANGTRAP_SLOTS=1");
