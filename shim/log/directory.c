@@ -155,7 +155,9 @@ static enum claim claim_file(unsigned number, const char *name, const char *suff
 static uint64_t instance(void)
 {
     const struct ht_launch *launch = &ht_identity.launch;
-    return launch->instance ? launch->instance : launch->run && launch->size != 1 ? 0 : ht_node->nonce;
+    return launch->instance                                        ? launch->instance
+           : launch->run && (launch->size != 1 || launch->spawned) ? 0
+                                                                   : ht_node->nonce;
 }
 
 /* Returns the time of day at which the process began. */

@@ -78,7 +78,8 @@ void ht_say(const char *format, ...)
     struct ht_text line = ht_text_in(buffer, sizeof buffer - 1);
     va_list arguments;
 
-    ht_text_format(&line, "hangtrap: %s rank %d: ", ht_identity.host, ht_identity.launch.rank);
+    ht_text_format(&line, "hangtrap: %s %srank %d: ", ht_identity.host,
+                   ht_identity.launch.spawned ? "spawned " : "", ht_identity.launch.rank);
     va_start(arguments, format);
     ht_text_vformat(&line, format, arguments);
     va_end(arguments);

@@ -26,6 +26,8 @@ static void name_job(void)
 
     if (ht_settings.job[0])
         HT_FORMAT(launch->job, "%s", ht_settings.job);
+    else if (launch->singleton)
+        HT_FORMAT(launch->job, "%s-%s-%d", launch->singleton_program, ht_identity.host, launch->singleton);
     else if (!launch->launcher)
         HT_FORMAT(launch->job, "%s-%s-%d", ht_identity.program, ht_identity.host, first_pid);
     ht_make_file_name(launch->job);

@@ -32,7 +32,20 @@ void ht_action_prepare(void)
 
 bool ht_job_spans_hosts(void)
 {
-    return ht_identity.launch.size == 0 || (unsigned)ht_identity.launch.size > ht_table_used();
+    unsigned size = (unsigned)ht_identity.launch.size, here = 0;
+    bool seen[HT_MAX_PROCESSES] = {0};
+
+    if (size == 0 || size > HT_MAX_PROCESSES || ht_identity.launch.spawned)
+        return true;
+    /* A rank's children have entries too. */
+    for (unsigned i = 0; i < ht_table_used(); i++) {
+        unsigned rank = (unsigned)ht_node->processes[i].rank;
+        if (rank < size && !seen[rank]) {
+            seen[rank] = true;
+            here++;
+        }
+    }
+    return here < size;
 }
 
 void ht_action_decide(void)

@@ -50,6 +50,19 @@ static bool join(void)
     return true;
 }
 
+static void json_spawned(struct ht_text *json, const struct ht_launch *launch)
+{
+    ht_json_object(json, "spawned");
+    if (launch->world) {
+        ht_json_int(json, "world", launch->world);
+    } else {
+        ht_json_int(json, "local_rank", launch->local_rank);
+        ht_json_int(json, "task", launch->task);
+        ht_json_int(json, "ticks", (int64_t)launch->task_start);
+    }
+    ht_json_end_object(json);
+}
+
 static void log_start(void)
 {
     char buffer[768];
@@ -60,6 +73,8 @@ static void log_start(void)
     ht_json_int(&json, "size", ht_identity.launch.size);
     if (ht_identity.launch.launcher)
         ht_json_string(&json, "launcher", ht_identity.launch.launcher);
+    if (ht_identity.launch.spawned)
+        json_spawned(&json, &ht_identity.launch);
     ht_json_string(&json, "unwinder", ht_unwinder_name());
     if (ht_identity.forked)
         ht_json_bool(&json, "forked", true);

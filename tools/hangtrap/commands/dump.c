@@ -23,7 +23,7 @@ struct dump {
 };
 
 struct answers {
-    struct ht_ranks awaited;
+    struct ht_strings awaited; /* the ranks of each world that has some */
     size_t answered;
 };
 
@@ -78,19 +78,30 @@ static bool is_in_round(const struct ht_events *events, const char *round)
 }
 
 /* A neighbour answers for a process that is stopped or silent. */
-static struct answers count_answers(const struct ht_job *job, const char *round)
+static void count_in_world(struct answers *answers, const struct ht_job *job, const char *round)
 {
     const struct ht_episode *episode = ht_round_episode(job, round);
-    struct answers answers = {0};
+    struct ht_ranks awaited = {0};
 
     for (int rank = 0; rank < job->size; rank++) {
         const struct ht_proc *process = job->ranks[rank];
         if (episode->ranks[rank].snapshot)
-            answers.answered++;
+            answers->answered++;
         else if (ht_last_seen(job, process).live && !ht_flag(process->host->state, "final") &&
                  !is_in_round(&process->sightings, round))
-            ht_ranks_add(&answers.awaited, rank);
+            ht_ranks_add(&awaited, rank);
     }
+    if (awaited.count)
+        HT_PUSH(answers->awaited, ht_sprintf("%s%s", ht_ranks_on_hosts(job, &awaited),
+                                             job->whole ? ht_sprintf(" in world %d", job->world) : ""));
+}
+
+static struct answers count_answers(const struct ht_job *job, const char *round)
+{
+    struct answers answers = {0};
+
+    for (size_t w = 0; w < job->worlds.count; w++)
+        count_in_world(&answers, job->worlds.items[w], round);
     return answers;
 }
 
@@ -140,7 +151,6 @@ int ht_dump_main(int argc, char **argv)
         return ht_error("job %s did not answer within %s: it was killed, is suspended, or cannot reach %s",
                         job->name, ht_duration(dump.options.wait), dump.directory);
     if (answers.awaited.count)
-        ht_error("%s did not answer within %s", ht_ranks_on_hosts(job, &answers.awaited),
-                 ht_duration(dump.options.wait));
+        ht_error("%s did not answer within %s", ht_join(&answers.awaited, 3), ht_duration(dump.options.wait));
     return ht_print_report(job, &dump.options, dump.round);
 }

@@ -119,7 +119,8 @@ static void report_runs(int first, int status, bool launcher)
         putchar('\n');
         struct ht_job *job = ht_load_job(&runs.items[i].files, NULL);
         if (job) {
-            job->launcher_failed = launcher && failed;
+            for (size_t w = 0; w < job->worlds.count; w++)
+                job->worlds.items[w]->launcher_failed = launcher && failed;
             ht_print_report(job, &(struct ht_options){.output = ht_outputs}, NULL);
         }
         fflush(stdout);

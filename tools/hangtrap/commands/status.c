@@ -6,6 +6,7 @@
 #include "tools/hangtrap/model/load.h"
 #include "tools/hangtrap/model/records.h"
 #include "tools/hangtrap/model/stalls.h"
+#include "tools/hangtrap/model/worlds.h"
 #include "tools/hangtrap/render/terminal.h"
 #include "tools/hangtrap/symbols/last_seen.h"
 
@@ -13,6 +14,7 @@
 #include <unistd.h>
 
 #define PLACES 18
+#define WORLDS ((size_t)4)
 #define SLACK 2.0 /* seconds by which a heartbeat may be late */
 #define WATCH_EVERY_US 100000
 
@@ -85,7 +87,7 @@ static struct ht_strings watch(struct suspects *suspects, struct ht_map *silent)
     }
     for (size_t i = 0; i < suspects->count; i++) {
         if (!suspects->items[i].alive) {
-            *ht_map_at(silent, (uintptr_t)suspects->items[i].host, 0) = silent;
+            *ht_map_at(silent, (uintptr_t)suspects->items[i].host->name, 0) = silent;
             HT_PUSH(names, suspects->items[i].host->name);
         }
     }
@@ -104,7 +106,7 @@ static struct places places_of(const struct ht_job *job, const struct ht_map *si
 
     for (int rank = 0; rank < job->size; rank++) {
         struct ht_last_seen seen = ht_last_seen(job, job->ranks[rank]);
-        if (seen.live && ht_map_get(silent, (uintptr_t)job->ranks[rank]->host, 0))
+        if (seen.live && ht_map_get(silent, (uintptr_t)job->ranks[rank]->host->name, 0))
             seen = (struct ht_last_seen){
                 seen.site, ht_intern_string(ht_sprintf("no heartbeat; last seen %s", seen.text)), -1, false};
         struct place **place = (struct place **)ht_map_at(&known, (uintptr_t)seen.site, (uintptr_t)seen.text);
@@ -160,23 +162,52 @@ static void put_places(const struct ht_terminal *terminal, const struct places *
     ht_put_rows(terminal, &rows, all);
 }
 
+static bool has_live(const struct places *places)
+{
+    for (size_t i = 0; i < places->count; i++)
+        if (places->items[i]->seen.live)
+            return true;
+    return false;
+}
+
+/* A job may spawn thousands of worlds in turn, so past the first few only the live ones are shown. */
+static void put_worlds(const struct ht_terminal *terminal, const struct ht_job *job,
+                       const struct places *places, bool all)
+{
+    size_t shown = 0;
+
+    for (size_t w = 0; w < job->worlds.count; w++) {
+        const struct ht_job *world = job->worlds.items[w];
+        if (!all && (shown == 2 * WORLDS || (w >= WORLDS && !has_live(&places[w]))))
+            continue;
+        if (world->whole)
+            ht_put_wrapped(terminal, HT_BOLD, ht_capital(ht_world_text(world)), 0, 4);
+        put_places(terminal, &places[w], all);
+        putchar('\n');
+        shown++;
+    }
+    if (shown < job->worlds.count)
+        printf("(%s; --all shows them)\n\n", ht_plural(job->worlds.count - shown, "more world"));
+}
+
 static void put_status(const struct ht_job *job, const struct ht_map *silent,
                        const struct ht_strings *silent_names, bool all)
 {
     struct ht_terminal terminal = ht_terminal_on(stdout);
-    struct places places = places_of(job, silent);
+    struct places *places = HT_NEW(struct places, job->worlds.count);
     struct ht_stall_set open = ht_sort_stalls(job).open;
     const char *condition = silent_names->count ? "not responding" : "ended";
     bool live = false;
 
-    for (size_t i = 0; i < places.count; i++)
-        live |= places.items[i]->seen.live;
+    for (size_t w = 0; w < job->worlds.count; w++) {
+        places[w] = places_of(job->worlds.items[w], silent);
+        live |= has_live(&places[w]);
+    }
     if (live)
         condition = open.stalls.count ? ht_sprintf("stalled for %s", ht_duration(open.seconds)) : "running";
     ht_put_wrapped(&terminal, HT_BOLD, ht_sprintf("%s, %s", ht_job_text(job), condition), 0, 4);
     putchar('\n');
-    put_places(&terminal, &places, all);
-    putchar('\n');
+    put_worlds(&terminal, job, places, all);
     if (silent_names->count)
         ht_put_wrapped(
             &terminal, HT_YELLOW,

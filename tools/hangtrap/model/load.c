@@ -5,6 +5,7 @@
 #include "tools/hangtrap/base/error.h"
 #include "tools/hangtrap/base/strings.h"
 #include "tools/hangtrap/model/pairing.h"
+#include "tools/hangtrap/model/worlds.h"
 
 #include <inttypes.h>
 #include <pthread.h>
@@ -135,6 +136,38 @@ static void choose_principals(struct ht_job *job)
     }
 }
 
+static void add_worlds(struct ht_job *job)
+{
+    struct ht_worlds worlds = ht_split_worlds(job);
+
+    if (!worlds.count) {
+        choose_principals(job);
+        HT_PUSH(job->worlds, job);
+        return;
+    }
+    job->size = 0;
+    for (size_t w = 0; w < worlds.count; w++) {
+        const struct ht_world *found = worlds.items[w];
+        struct ht_job *world = HT_NEW(struct ht_job, 1);
+        *world = (struct ht_job){.name = job->name,
+                                 .directory = job->directory,
+                                 .sysroot = job->sysroot,
+                                 .definitions = job->definitions,
+                                 .definitions_by_type = job->definitions_by_type,
+                                 .whole = job,
+                                 .world = (int)w,
+                                 .guessed = found->guessed};
+        /* Only a damaged log gives sizes that add up to more than the limit. */
+        int size = found->size <= HT_RANK_LIMIT - job->size ? found->size : 0;
+        for (size_t h = 0; h < found->hosts.count; h++)
+            add_host(world, &(struct ht_host_log){.host = found->hosts.items[h], .size = size});
+        choose_principals(world);
+        job->size += world->size < HT_RANK_LIMIT - job->size ? world->size : HT_RANK_LIMIT - job->size;
+        if (world->size)
+            HT_PUSH(job->worlds, world);
+    }
+}
+
 struct ht_job *ht_load_job(const struct ht_job_files *files, const char *sysroot)
 {
     struct ht_job *job = HT_NEW(struct ht_job, 1);
@@ -164,6 +197,6 @@ struct ht_job *ht_load_job(const struct ht_job_files *files, const char *sysroot
     }
     if (!*job->name)
         job->name = ht_base_name(job->directory);
-    choose_principals(job);
+    add_worlds(job);
     return job;
 }

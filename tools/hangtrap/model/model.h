@@ -62,6 +62,8 @@ struct ht_host {
     HT_LIST(struct ht_proc *) processes;
 };
 
+/* A job that spawned has one of these for each world, and one for the whole. The whole has all hosts and
+ * events and the sum of the sizes, but no `ranks`: a rank's number means something only in its world. */
 struct ht_job {
     const char *name, *directory;
     int size;                        /* the launcher's word, or one more than the highest rank seen */
@@ -72,7 +74,11 @@ struct ht_job {
     bool launcher_failed;            /* known only to `hangtrap run`; no rank is running any more */
     const char *sysroot;             /* where to look for its binaries first, or NULL */
     struct ht_map events, definitions, definitions_by_type;
-    struct ht_symbols *symbols; /* kept here by ht_symbols_of */
+    struct ht_symbols *symbols;      /* kept here by ht_symbols_of */
+    HT_LIST(struct ht_job *) worlds; /* of the whole; just itself, if nothing was spawned */
+    const struct ht_job *whole;      /* of one world among several, else NULL */
+    int world;                       /* its number; 0 is the one that was launched */
+    bool guessed;                    /* as in struct ht_world */
 };
 
 /* Returns all events of a type, host by host and oldest first within each. Never NULL. */

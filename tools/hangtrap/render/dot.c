@@ -29,26 +29,42 @@ static void put_branch(FILE *out, const struct ht_branch *branch, size_t parent,
         put_branch(out, &rest, own, count, limit);
 }
 
-static void put_waits(FILE *out, const struct ht_sketch *sketch)
+static void put_waits(FILE *out, const struct ht_sketch *sketch, const char *suffix, const char *title)
 {
-    fputs("  subgraph cluster_waits {\n    label=\"Who waits for whom\";\n", out);
+    fprintf(out, "  subgraph cluster_waits%s {\n    label=\"%s\";\n", suffix, line(title));
     for (size_t i = 0; i < sketch->count; i++) {
         const struct ht_box *box = &sketch->boxes[i];
-        fprintf(out, "    w%zu [label=\"%s%s%s\"%s%s];\n", i, line(box->title), *box->detail ? "\\n" : "",
-                line(box->detail), box->meeting ? ", shape=ellipse" : "", box->blamed ? BLAMED : "");
+        fprintf(out, "    w%zu%s [label=\"%s%s%s\"%s%s];\n", i, suffix, line(box->title),
+                *box->detail ? "\\n" : "", line(box->detail), box->meeting ? ", shape=ellipse" : "",
+                box->blamed ? BLAMED : "");
         for (size_t to = 0; to < sketch->count; to++)
             if (sketch->arrows[i][to].label)
-                fprintf(out, "    w%zu -> w%zu [label=\" %s\"%s];\n", i, to,
+                fprintf(out, "    w%zu%s -> w%zu%s [label=\" %s\"%s];\n", i, suffix, to, suffix,
                         line(sketch->arrows[i][to].label),
                         sketch->arrows[i][to].needed ? "" : ", style=dashed");
     }
     fputs("  }\n", out);
 }
 
+static void put_world(FILE *out, const struct ht_report *world, size_t *count)
+{
+    const struct ht_sketch *sketch = ht_sketch_waits(world);
+    const char *suffix = world->job->world ? ht_sprintf("_%d", world->job->world) : "";
+
+    if (ht_tree_title(world)) {
+        fprintf(out, "  subgraph cluster_stacks%s {\n    label=\"%s\";\n", suffix,
+                line(ht_in_world(world, ht_tree_title(world))));
+        put_branch(out, world->ranks.root, 0, count, world->all ? SIZE_MAX : PLACES);
+        fputs("  }\n", out);
+    }
+    if (sketch->count)
+        put_waits(out, sketch, suffix, ht_in_world(world, "Who waits for whom"));
+}
+
 void ht_write_dot(FILE *out, const struct ht_report *report)
 {
     const struct ht_findings *findings = &report->diagnosis.findings;
-    const struct ht_sketch *sketch = ht_sketch_waits(report);
+    const struct ht_report *world;
     const char *answer = findings->count
                              ? ht_sprintf("%s: %s", ht_finding_title(report, 0), findings->items[0]->summary)
                              : "No findings.";
@@ -60,12 +76,7 @@ void ht_write_dot(FILE *out, const struct ht_report *report)
     fputs("  node [fontname=Helvetica, shape=box, style=\"rounded,filled\", fillcolor=\"#eef1f5\"];\n"
           "  edge [fontname=Helvetica, fontsize=12];\n",
           out);
-    if (ht_tree_title(report)) {
-        fprintf(out, "  subgraph cluster_stacks {\n    label=\"%s\";\n", ht_tree_title(report));
-        put_branch(out, report->ranks.root, 0, &count, report->all ? SIZE_MAX : PLACES);
-        fputs("  }\n", out);
-    }
-    if (sketch->count)
-        put_waits(out, sketch);
+    for (size_t w = 0; (world = ht_report_world(report, w)); w++)
+        put_world(out, world, &count);
     fputs("}\n", out);
 }

@@ -2,6 +2,7 @@
  */
 #include "tools/hangtrap/base/escape.h"
 #include "tools/hangtrap/model/facts.h"
+#include "tools/hangtrap/model/worlds.h"
 #include "tools/hangtrap/render/formats.h"
 #include "tools/hangtrap/render/sketch.h"
 #include "tools/hangtrap/symbols/groups.h"
@@ -243,18 +244,12 @@ static void put_whole_stacks(FILE *out, const struct ht_report *report)
     fputs("</details></div>\n", out);
 }
 
-void ht_write_html(FILE *out, const struct ht_report *report)
+static void put_world(FILE *out, const struct ht_report *report)
 {
     const struct ht_sketch *sketch = ht_sketch_waits(report);
 
-    fprintf(out,
-            "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"
-            "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src "
-            "'unsafe-inline'\">\n"
-            "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
-            "<title>hangtrap: job %s</title>\n<style>\n%s</style>\n<body>\n<h1>%s</h1>\n",
-            ht_escape_html(report->job->name), style, ht_escape_html(ht_capital(report->headline)));
-    put_findings(out, report);
+    if (report->job->whole && ht_tree_title(report))
+        fprintf(out, "<h1>%s</h1>\n", ht_escape_html(ht_capital(ht_world_text(report->job))));
     put_tree(out, HT_AT_SIGNAL_TITLE, &report->at_signal, report->all);
     if (ht_tree_title(report)) {
         put_grid(out, report);
@@ -267,12 +262,28 @@ void ht_write_html(FILE *out, const struct ht_report *report)
     }
     put_tree(out, "Other threads", &report->threads, report->all);
     put_whole_stacks(out, report);
+}
+
+void ht_write_html(FILE *out, const struct ht_report *report)
+{
+    const struct ht_report *world;
+
+    fprintf(out,
+            "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"
+            "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src "
+            "'unsafe-inline'\">\n"
+            "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
+            "<title>hangtrap: job %s</title>\n<style>\n%s</style>\n<body>\n<h1>%s</h1>\n",
+            ht_escape_html(report->job->name), style, ht_escape_html(ht_capital(report->headline)));
+    put_findings(out, report);
+    for (size_t w = 0; (world = ht_report_world(report, w)); w++)
+        put_world(out, world);
 
     struct ht_strings notes = ht_report_notes(report);
     fputs(notes.count ? "<h2>Notes</h2>\n" : "", out);
     put_lines(out, &notes, "");
 
-    struct ht_strings setup = ht_setup_lines(report->job);
+    struct ht_strings setup = ht_setup_lines(ht_report_world(report, 0)->job);
     fputs(setup.count ? "<h2>Setup</h2>\n" : "", out);
     put_lines(out, &setup, "");
     fputs("<p class=\"next\"><small>hangtrap " HT_VERSION "</small></p>\n</html>\n", out);

@@ -2,6 +2,7 @@
 #include "tools/hangtrap/base/escape.h"
 #include "tools/hangtrap/model/facts.h"
 #include "tools/hangtrap/model/totals.h"
+#include "tools/hangtrap/model/worlds.h"
 #include "tools/hangtrap/render/formats.h"
 #include "tools/hangtrap/symbols/groups.h"
 
@@ -105,6 +106,25 @@ static json_t *queues_json(const struct ht_totals *totals)
     return queues;
 }
 
+/* Says whose ranks an object's are, if the job has several worlds. */
+static json_t *in_world(json_t *object, const struct ht_job *world)
+{
+    if (world->whole)
+        json_object_set_new(object, "world", json_integer(world->world));
+    return object;
+}
+
+static json_t *worlds_json(const struct ht_job *job)
+{
+    json_t *worlds = json_array();
+    for (size_t w = 0; w < job->worlds.count; w++) {
+        const struct ht_job *world = job->worlds.items[w];
+        json_array_append_new(worlds, json_pack("{si si so}", "world", world->world, "size", world->size,
+                                                "program", text(ht_world_program(world))));
+    }
+    return worlds;
+}
+
 /* Writes one value and frees it, so that a large job's report is never in memory whole. */
 static void put(FILE *out, const char *before, json_t *value)
 {
@@ -117,21 +137,27 @@ void ht_write_json(FILE *out, const struct ht_report *report)
 {
     const struct ht_job *job = report->job;
     const struct ht_findings *findings = &report->diagnosis.findings;
-    struct ht_groups groups = ht_group_threads(job, report->episode);
+    const struct ht_report *world;
     struct ht_totals totals = ht_add_up(job);
-    struct ht_strings notes = ht_report_notes(report), setup = ht_setup_lines(job);
+    struct ht_strings notes = ht_report_notes(report),
+                      setup = ht_setup_lines(ht_report_world(report, 0)->job);
 
     put(out, "{\"format\": ", json_integer(REPORT_FORMAT));
     put(out, ", \"job\": ", text(job->name));
     put(out, ", \"size\": ", json_integer(job->size));
     put(out, ", \"hosts\": ", json_integer((json_int_t)job->hosts.count));
+    if (report->worlds.count)
+        put(out, ",\n \"worlds\": ", worlds_json(job));
     put(out, ",\n \"summary\": ", text(report->headline));
     fputs(",\n \"findings\": [", out);
     for (size_t i = 0; i < findings->count; i++)
-        put(out, i ? ",\n  " : "\n  ", finding_json(findings->items[i]));
+        put(out, i ? ",\n  " : "\n  ", in_world(finding_json(findings->items[i]), findings->items[i]->job));
     fputs("],\n \"groups\": [", out);
-    for (size_t i = 0; i < groups.count; i++)
-        put(out, i ? ",\n  " : "\n  ", group_json(groups.items[i]));
+    for (size_t w = 0, written = 0; (world = ht_report_world(report, w)); w++) {
+        struct ht_groups groups = ht_group_threads(world->job, world->episode);
+        for (size_t i = 0; i < groups.count; i++)
+            put(out, written++ ? ",\n  " : "\n  ", in_world(group_json(groups.items[i]), world->job));
+    }
     put(out, "],\n \"calls\": ", calls_json(&totals));
     put(out, ",\n \"queues\": ", queues_json(&totals));
     put(out, ",\n \"notes\": ", texts(&notes));

@@ -1,5 +1,7 @@
 #include "tools/hangtrap/render/report.h"
 
+#include "tools/hangtrap/model/worlds.h"
+#include "tools/hangtrap/rules/worlds.h"
 #include "tools/hangtrap/symbols/last_seen.h"
 #include "tools/hangtrap/waits/ranks.h"
 
@@ -9,7 +11,9 @@
 
 const char *ht_job_text(const struct ht_job *job)
 {
-    return ht_sprintf("job %s: %s on %s", job->name, ht_plural((size_t)job->size, "rank"),
+    job = job->whole ? job->whole : job;
+    return ht_sprintf("job %s: %s%s on %s", job->name, ht_plural((size_t)job->size, "rank"),
+                      job->worlds.count > 1 ? ht_sprintf(" in %zu worlds", job->worlds.count) : "",
                       ht_plural(job->hosts.count, "node"));
 }
 
@@ -83,9 +87,10 @@ static const char *headline_of(const struct ht_job *job, const struct ht_episode
     return ht_writer_close(&writer);
 }
 
-struct ht_report ht_make_report(const struct ht_job *job, const char *round, bool all)
+static struct ht_report report_on(const struct ht_job *job, struct ht_diagnosis diagnosis, const char *round,
+                                  bool all)
 {
-    struct ht_report report = {.job = job, .diagnosis = ht_diagnose(job), .all = all};
+    struct ht_report report = {.job = job, .diagnosis = diagnosis, .all = all};
     const struct ht_findings *findings = &report.diagnosis.findings;
 
     report.episode = round ? ht_round_episode(job, round) : report.diagnosis.leading->episode;
@@ -97,6 +102,68 @@ struct ht_report ht_make_report(const struct ht_job *job, const char *round, boo
     if (report.episode->recovered && report.diagnosis.episodes.last->kind == HT_EPISODE_SIGNAL)
         report.at_signal = ht_rank_tree(job, report.diagnosis.episodes.last, NULL);
     return report;
+}
+
+static void take_findings(struct ht_report *report, const struct ht_report *world, bool recovered)
+{
+    for (size_t i = 0; i < world->diagnosis.findings.count; i++) {
+        if (ht_is_recovered(world->diagnosis.findings.items[i]) != recovered)
+            continue;
+        struct ht_finding *finding = HT_NEW(struct ht_finding, 1);
+        *finding = *world->diagnosis.findings.items[i];
+        finding->summary = ht_sprintf("in %s, %s", ht_world_text(world->job), finding->summary);
+        HT_PUSH(report->diagnosis.findings, finding);
+    }
+}
+
+/* The headline is that of the world to which most happened. */
+static int eventfulness(const struct ht_report *world)
+{
+    const struct ht_episodes *episodes = &world->diagnosis.episodes;
+    enum ht_episode_kind kind = episodes->last->kind;
+
+    return 8 * (kind == HT_EPISODE_FAULT || kind == HT_EPISODE_DEATH) +
+           4 * (episodes->last->stalls.count > 0) + 2 * (episodes->recovered_count > 0) +
+           episodes->last->failed;
+}
+
+struct ht_report ht_make_report(const struct ht_job *job, const char *round, bool all)
+{
+    if (job->worlds.count == 0 || job->worlds.items[0] == job)
+        return report_on(job, ht_diagnose(job), round, all);
+
+    const struct ht_world_diagnosis *each = ht_diagnose_worlds(job);
+    struct ht_report report = {.job = job, .all = all};
+    struct ht_report *worlds = HT_NEW(struct ht_report, job->worlds.count);
+    const struct ht_report *eventful = worlds;
+
+    for (size_t w = 0; w < job->worlds.count; w++) {
+        const struct ht_strings *notes = &each[w].diagnosis.notes;
+        worlds[w] = report_on(each[w].world, each[w].diagnosis, round, all);
+        HT_PUSH(report.worlds, &worlds[w]);
+        take_findings(&report, &worlds[w], false);
+        for (size_t i = 0; i < notes->count; i++)
+            HT_PUSH(report.diagnosis.notes,
+                    ht_sprintf("World %d: %s", each[w].world->world, notes->items[i]));
+        eventful = eventfulness(&worlds[w]) > eventfulness(eventful) ? &worlds[w] : eventful;
+    }
+    for (size_t w = 0; w < job->worlds.count; w++)
+        take_findings(&report, &worlds[w], true);
+    report.headline = eventful->headline;
+    return report;
+}
+
+const struct ht_report *ht_report_world(const struct ht_report *report, size_t index)
+{
+    if (!report->worlds.count)
+        return index ? NULL : report;
+    return index < report->worlds.count ? report->worlds.items[index] : NULL;
+}
+
+const char *ht_in_world(const struct ht_report *world, const char *heading)
+{
+    return heading && world->job->whole ? ht_sprintf("%s, in %s", heading, ht_world_text(world->job))
+                                        : heading;
 }
 
 struct ht_strings ht_report_notes(const struct ht_report *report)

@@ -13,7 +13,8 @@ enum {
     ADVICE_LINES = 6,
     LINE_WIDTH = 400,
     RANK_PLACES = 14,
-    THREAD_PLACES = 6
+    THREAD_PLACES = 6,
+    WORLDS = 4
 };
 
 struct page {
@@ -148,11 +149,11 @@ static void put_tree(struct page *page, const char *heading, const struct ht_tre
         put_line(page, "", "(~ marks a frame inferred by scanning the stack; it may be stale.)");
 }
 
-static void put_whole_stacks(struct page *page)
+static void put_whole_stacks(struct page *page, const struct ht_report *world)
 {
-    struct ht_groups groups = ht_group_threads(page->report->job, page->report->episode);
+    struct ht_groups groups = ht_group_threads(world->job, world->episode);
     if (groups.count)
-        put_heading(page, "Whole stacks, innermost frame first");
+        put_heading(page, ht_in_world(world, "Whole stacks, innermost frame first"));
     for (size_t g = 0; g < groups.count; g++) {
         const struct ht_group *group = groups.items[g];
         put_line(page, "",
@@ -169,12 +170,31 @@ static void put_whole_stacks(struct page *page)
 
 static void put_setup(struct page *page)
 {
-    struct ht_strings lines = ht_setup_lines(page->report->job);
+    struct ht_strings lines = ht_setup_lines(ht_report_world(page->report, 0)->job);
 
     if (lines.count)
         put_heading(page, "Setup");
     for (size_t i = 0; i < lines.count; i++)
         put_line(page, "", lines.items[i]);
+}
+
+static void put_worlds(struct page *page)
+{
+    const struct ht_report *world;
+    size_t count = 0;
+
+    for (size_t w = 0; (world = ht_report_world(page->report, w)); w++) {
+        count += ht_tree_title(world) != NULL;
+        if (limit_to(page, count, WORLDS) < count)
+            continue;
+        put_tree(page, ht_in_world(world, HT_AT_SIGNAL_TITLE), &world->at_signal, RANK_PLACES);
+        put_tree(page, ht_in_world(world, ht_tree_title(world)), &world->ranks, RANK_PLACES);
+        put_tree(page, ht_in_world(world, "Other threads"), &world->threads, THREAD_PLACES);
+        if (world->all)
+            put_whole_stacks(page, world);
+    }
+    if (limit_to(page, count, WORLDS) < count)
+        fprintf(page->terminal.out, "\n(%s)\n", ht_plural(count - WORLDS, "more world"));
 }
 
 void ht_write_text(FILE *out, const struct ht_report *report)
@@ -183,11 +203,7 @@ void ht_write_text(FILE *out, const struct ht_report *report)
 
     ht_put_wrapped(&page.terminal, HT_PLAIN, report->headline, 0, 4);
     put_findings(&page);
-    put_tree(&page, HT_AT_SIGNAL_TITLE, &report->at_signal, RANK_PLACES);
-    put_tree(&page, ht_tree_title(report), &report->ranks, RANK_PLACES);
-    put_tree(&page, "Other threads", &report->threads, THREAD_PLACES);
-    if (report->all)
-        put_whole_stacks(&page);
+    put_worlds(&page);
 
     struct ht_strings notes = ht_report_notes(report);
     if (notes.count)

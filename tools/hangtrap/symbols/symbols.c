@@ -16,6 +16,7 @@ struct ht_loaded_module {
 
 struct ht_symbols *ht_symbols_of(const struct ht_job *job)
 {
+    job = job->whole ? job->whole : job;
     if (job->symbols)
         return job->symbols;
     struct ht_symbols *symbols = ((struct ht_job *)job)->symbols = HT_NEW(struct ht_symbols, 1);
