@@ -93,6 +93,34 @@ static int flush_buffer(void)
     return error || !size ? error : PMPI(Buffer_attach, buffer, size);
 }
 
+/* Serves the three calls that ask about an array of requests and leave them as they are. */
+static int get_statuses(const struct forwarding *it, unsigned id)
+{
+    const uintptr_t *a = it->a, statuses = a[it->row->arity];
+    bool all = id == HT_CALL_MPI_Request_get_status_all, some = id == HT_CALL_MPI_Request_get_status_some;
+    bool wanted = statuses > 1; /* MPI_STATUSES_IGNORE is 0 or 1 */
+    int count = (int)a[1], active = 0, done = 0, *indices = (int *)a[some ? 4 : 3];
+
+    for (int i = 0; i < count && (all || some || !done); i++) {
+        uintptr_t request = 0, offset = (size_t)(all ? i : done) * it->abi->status_size;
+        int flag = 0;
+        memcpy(&request, (const char *)a[2] + (size_t)i * it->abi->handle_size, it->abi->handle_size);
+        if (!all && request == ht_mpi_predefined(it->abi->null_request))
+            continue;
+        int error = PMPI(Request_get_status, request, WORD(&flag), statuses + (wanted ? offset : 0));
+        if (error)
+            return error;
+        if (flag && !all)
+            indices[done] = i;
+        done += flag != 0;
+        active++;
+    }
+    if (!all && !some && !done)
+        *indices = HT_MPI_UNDEFINED;
+    *(int *)a[it->row->out] = all ? done == count : some ? active ? done : HT_MPI_UNDEFINED : done || !active;
+    return HT_MPI_SUCCESS;
+}
+
 /* A profiler that is loaded before the shim would have seen the older call. */
 static void *older_function(unsigned symbol, const void *caller)
 {
@@ -128,6 +156,8 @@ static int call_older(const struct forwarding *it)
         return isendrecv(it, id == HT_CALL_MPI_Isendrecv_replace);
     if (it->abi && id == HT_CALL_MPI_Buffer_flush)
         return flush_buffer();
+    if (it->abi && it->row->kind == HT_MPI_WAIT)
+        return get_statuses(it, id);
     /* Open MPI 4 has the persistent collectives as an extension. */
     if (it->abi &&
         (function = ht_mpi_function(HT_FORMAT(name, "PMPIX_%s", ht_call_info(id)->name + strlen("MPI_")))))

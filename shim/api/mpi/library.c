@@ -14,6 +14,7 @@ static const struct link_map *adopted;
 static const struct ht_mpi_abi open_mpi = {
     .flavour = HT_MPI_OPEN_MPI,
     .handle_size = sizeof(void *),
+    .status_size = 24,
     .any_source = HT_OPEN_MPI_ANY_SOURCE,
     .root = HT_OPEN_MPI_ROOT,
     .cartesian = 1,
@@ -32,6 +33,7 @@ static const struct ht_mpi_abi open_mpi = {
 static const struct ht_mpi_abi mpich = {
     .flavour = HT_MPI_MPICH,
     .handle_size = sizeof(int),
+    .status_size = 20,
     .any_source = HT_MPICH_ANY_SOURCE,
     .root = HT_MPICH_ROOT,
     .cartesian = 2,

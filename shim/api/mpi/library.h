@@ -39,7 +39,7 @@ struct ht_mpi_predefined {
 
 struct ht_mpi_abi {
     enum ht_mpi_flavour flavour;
-    size_t handle_size;
+    size_t handle_size, status_size;
     int any_source, root, cartesian, graph, bad_argument, unsupported;
     uintptr_t in_place;
     struct ht_mpi_predefined world, self, null_comm, null_request, finished_request, packed;
