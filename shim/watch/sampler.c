@@ -5,24 +5,30 @@
 #include "shim/state/process.h"
 #include "shim/state/table.h"
 #include "shim/watch/abandoned.h"
+#include "shim/watch/spinners.h"
 
 #include <string.h>
 
 #define RECHECK_MS 1000
 #define LONGEST_POLL_GAP_MS 2000
 #define WORK_NS 15000000 /* of CPU time: more than the kernel's accounting of other cores lags by */
+#define SURVEYS_IN_A_TIMEOUT 8
 #define NEVER (INT64_MIN / 2)
 
 static struct {
     int64_t now, elapsed, tick;
     int64_t completed_at;
     int64_t process_cpu_ns, work_ns; /* for the threads that are not waiting */
+    int64_t computed_at, surveyed_at;
+    bool spinning; /* the last survey found a task runtime, and no work */
 } sampler;
 
 void ht_sampler_prepare(int64_t tick)
 {
     memset(&sampler, 0, sizeof sampler);
     sampler.tick = tick;
+    sampler.computed_at = NEVER;
+    ht_spinners_prefault();
 }
 
 int64_t ht_sampled_at(void)
@@ -227,14 +233,43 @@ static void note_work_of_others(int64_t waiting_ns)
     if (!matters)
         sampler.process_cpu_ns = sampler.work_ns = 0;
     bool computing = matters && others_compute(waiting_ns);
+    if (computing)
+        sampler.computed_at = sampler.now;
     HT_EACH_WATCH (watch)
         if (computing || completing > (watch->completed_at == sampler.now))
             watch->others_worked_at = sampler.now;
 }
 
+static bool is_waiting(int tid)
+{
+    const struct ht_watch *watch = ht_watch_of(tid);
+    return watch && (watch->last.frame || watch->streak.votes);
+}
+
+/* Returns the CPU time that idle workers spent spinning since the last tick. Finding that out signals them, so it
+ * is done only for a long wait that CPU time excuses, and seldom while the answer is that there is work. */
+static int64_t survey_spinners(void)
+{
+    bool due = false;
+
+    HT_EACH_WATCH (watch) {
+        int64_t pause = timeout_of(watch->last.id) / SURVEYS_IN_A_TIMEOUT;
+        int64_t since = watch->streak.votes ? watch->polling_since : watch->since;
+        bool listens = watch->last.frame && watch->tid != ht_identity.pid && waits_for_peers(watch->last.id);
+        if (watch->tid && (watch->streak.votes || listens) && pause && sampler.now - since >= pause)
+            due |= sampler.spinning ||
+                   (sampler.now - sampler.computed_at < pause && sampler.now - sampler.surveyed_at >= pause);
+    }
+    int64_t cpu_ns = due ? ht_spinners_cpu_ns(is_waiting, sampler.spinning) : -1;
+    if (due)
+        sampler.surveyed_at = sampler.now;
+    sampler.spinning = cpu_ns >= 0;
+    return cpu_ns > 0 ? cpu_ns : 0;
+}
+
 void ht_sample(int64_t now)
 {
-    int64_t waiting_ns = 0;
+    int64_t waiting_ns = survey_spinners(); /* first, since it is slow and the clocks must be read together */
 
     sampler.elapsed = now - sampler.now;
     sampler.now = now;

@@ -6,6 +6,7 @@
 #include "shim/state/process.h"
 #include "shim/state/table.h"
 #include "shim/watch/abandoned.h"
+#include "shim/watch/spinners.h"
 #include "test/unit/unit.h"
 
 enum { TICK = 100, TIMEOUT = 1000, PID = 10, THREADS = 300, FRAME = 0x1000 };
@@ -79,6 +80,20 @@ void ht_register_abandon(struct ht_slot *slot, unsigned level)
 {
     ck_assert(slot == slots && level == live_calls);
     released++;
+}
+
+static bool workers_are_idle;
+static unsigned surveys;
+
+void ht_spinners_prefault(void)
+{
+}
+
+int64_t ht_spinners_cpu_ns(bool (*skip)(int tid), bool continued)
+{
+    ck_assert(skip(PID));
+    surveys++;
+    return !workers_are_idle ? -1 : continued ? TICK * MS : 0;
 }
 
 static void start(int threads)
@@ -236,6 +251,25 @@ START_TEST(work_in_another_thread_excuses_a_loop_but_housekeeping_does_not)
 }
 END_TEST
 
+START_TEST(idle_workers_that_spin_excuse_nothing_and_busy_ones_are_seldom_disturbed)
+{
+    start(1);
+    ht_settings.class_timeout[HT_CLASS_MPI] = 8 * TIMEOUT;
+    pass(TIMEOUT, spin_beside_work);
+    ck_assert_uint_eq(surveys, 0);
+    pass(20 * TIMEOUT, spin_beside_work);
+    ck_assert(!is_over(0) && surveys <= 20);
+    workers_are_idle = true;
+    pass(7 * TIMEOUT, spin_beside_work);
+    ck_assert(!is_over(0));
+    pass(3 * TIMEOUT, spin_beside_work);
+    ck_assert(is_over(0));
+    workers_are_idle = false;
+    pass(TICK, spin_beside_work);
+    ck_assert(!is_over(0));
+}
+END_TEST
+
 START_TEST(keepalives_are_no_progress_but_messages_are)
 {
     start(1);
@@ -305,6 +339,7 @@ UNIT_MAIN(a_call_is_over_once_it_outlasts_its_timeout_and_no_sooner, a_timeout_o
           waiting_for_the_semaphore_is_no_stall_and_counts_as_activity,
           a_loop_of_vain_tests_is_a_wait_unless_it_computes,
           work_in_another_thread_excuses_a_loop_but_housekeeping_does_not,
+          idle_workers_that_spin_excuse_nothing_and_busy_ones_are_seldom_disturbed,
           keepalives_are_no_progress_but_messages_are,
           a_second_thread_that_waits_for_peers_while_the_first_works_is_a_listener,
           work_counts_in_any_of_hundreds_of_threads, a_thread_with_no_slot_may_be_working,
