@@ -37,7 +37,7 @@ void ht_bindings_check(void)
     ht_objects_each(compare_unloads, NULL);
 }
 
-static const struct ht_binding *remember(const struct ht_binding *binding)
+const struct ht_binding *ht_binding_remember(const struct ht_binding *binding)
 {
     unsigned number = HT_ADD(made, 1) - 1;
     struct ht_binding *kept = &ring[number % HT_COUNT(ring)];
@@ -66,7 +66,7 @@ const struct ht_binding *ht_bind(struct ht_real *real, const char *name, const c
         binding.function = ht_real_first(name, version);
     binding.recognized = binding.function && recognize && !ht_disabled() && recognize(binding.function, name);
     errno = saved;
-    return binding.function ? remember(&binding) : NULL;
+    return binding.function ? ht_binding_remember(&binding) : NULL;
 }
 
 void *ht_bound_function(struct ht_real *real, const char *name, const void *caller)

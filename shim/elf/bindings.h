@@ -9,7 +9,7 @@
 struct ht_binding {
     uintptr_t start, size; /* of the callers */
     void *function;
-    bool recognized; /* the library is what it looks like, so its arguments mean what the API says */
+    int recognized; /* not 0 if the library is what it looks like, so its arguments mean what the API says */
     const struct ht_binding *next;
     struct ht_real *owner;
 };
@@ -36,6 +36,9 @@ typedef bool ht_recognize(const void *function, const char *name);
  * `recognize` may be NULL. */
 const struct ht_binding *ht_bind(struct ht_real *real, const char *name, const char *version,
                                  ht_recognize *recognize, const void *caller);
+
+/* Slow path. Adds a copy of a binding that an API has worked out by rules of its own to those of its `owner`. */
+const struct ht_binding *ht_binding_remember(const struct ht_binding *binding);
 
 /* Slow path; errno is kept. Does both, for a function that the shim calls for itself. */
 void *ht_bound_function(struct ht_real *real, const char *name, const void *caller);

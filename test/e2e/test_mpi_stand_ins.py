@@ -41,8 +41,8 @@ def check_untouched(job, expected, *command):
 @pytest.mark.quick
 def test_each_solver_reaches_its_own_stand_in_with_all_its_arguments(job):
     one, two = solver(1), solver(2)
-    steps = ["local", one, "last", two, "local", two, "local", one, "last", one, "init", two]
-    check_untouched(job, solved(1) + "last 2\n" + solved(2) + solved(1) + "last 1\ninit 2\n", host(), *steps)
+    steps = ["local", one, "last", one, "last", two, "local", two, "local", one, "last", one, "init", two]
+    check_untouched(job, solved(1) + "last 1\nlast 2\n" + solved(2) + solved(1) + "last 1\ninit 2\n", host(), *steps)
 
 
 def test_a_stand_in_that_came_with_the_program_is_everyones(job):

@@ -129,8 +129,11 @@ static void read_version(struct ht_mpi_library *library)
 static bool confirms(const struct ht_mpi_library *library)
 {
     int (*get_standard_abi)(int *, int *) = ht_mpi_function("PMPI_Abi_get_version");
-    int major = -1, minor = -1;
+    int (*is_initialized)(int *) = ht_mpi_function("PMPI_Initialized");
+    int major = -1, minor = -1, initialized = 0;
 
+    if (!is_initialized || is_initialized(&initialized) != HT_MPI_SUCCESS || !initialized)
+        return false;
     if (get_standard_abi && get_standard_abi(&major, &minor) == HT_MPI_SUCCESS && major > 0)
         return false;
     if (ht_mpi_abi() == &open_mpi)

@@ -41,7 +41,7 @@ attempt("a large count", lambda _: MPI.COMM_SELF.Bcast([huge, MPI.BYTE]))
 attempt("a large offset", lambda _: world.Allgatherv([out, 0, MPI.BYTE], [huge, [0, 0], [0, 2**32], MPI.BYTE]))
 results.append(f"objects {world.allgather(rank)}")
 if rank == 0:
-    print("\n".join(results), flush=True)
+    os.write(1, "".join(f"{line}\n" for line in results).encode())
 if "HANG" in os.environ:
-    print("started", flush=True)
+    os.write(1, b"started\n")
     world.Recv(out, peer, tag=9)
