@@ -37,7 +37,8 @@ typedef bool ht_recognize(const void *function, const char *name);
 const struct ht_binding *ht_bind(struct ht_real *real, const char *name, const char *version,
                                  ht_recognize *recognize, const void *caller);
 
-/* Slow path. Adds a copy of a binding that an API has worked out by rules of its own to those of its `owner`. */
+/* Slow path. Adds a copy of a binding that an API has worked out by rules of its own to those of its `owner`.
+ */
 const struct ht_binding *ht_binding_remember(const struct ht_binding *binding);
 
 /* Slow path; errno is kept. Does both, for a function that the shim calls for itself. */

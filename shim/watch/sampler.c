@@ -246,8 +246,9 @@ static bool is_waiting(int tid)
     return watch && (watch->last.frame || watch->streak.votes);
 }
 
-/* Returns the CPU time that idle workers spent spinning since the last tick. Finding that out signals them, so it
- * is done only for a long wait that CPU time excuses, and seldom while the answer is that there is work. */
+/* Returns the CPU time that idle workers spent spinning since the last tick. Finding that out signals them,
+ * so it is done only for a long wait that CPU time excuses, and seldom while the answer is that there is
+ * work. */
 static int64_t survey_spinners(void)
 {
     bool due = false;

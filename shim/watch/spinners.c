@@ -1,5 +1,6 @@
 #include "shim/watch/spinners.h"
 
+#include "common/runtimes.h"
 #include "shim/base/system.h"
 #include "shim/elf/modules.h"
 #include "shim/stack/capture.h"
@@ -12,11 +13,7 @@
 
 enum { MAX_THREADS = 1024, MAX_RANGES = 32, ROUNDS = 4, ROUNDS_MS = 50 };
 
-static const char *const runtimes[] = {"libgomp", "libomp.", "libomp-",   "libiomp",
-                                       "libnvomp", "libtbb", "libstarpu", NULL};
-/* What a runtime calls as it spins. */
-static const char *const helpers[] = {"libc.",    "libc-",      "libpthread",  "ld-linux",
-                                      "linux-vdso", "libstdc++", "libhangtrap", NULL};
+static const char *const runtimes[] = HT_TASK_RUNTIMES, *const helpers[] = HT_RUNTIME_HELPERS;
 
 static struct {
     struct range {

@@ -16,15 +16,11 @@ def openmp_program(runtime):
     return MPICH.build("mpi/openmp_workers.c", "-fopenmp", "-Wl,--as-needed", library)
 
 
-def first_screen(job):
-    return "\n".join(job.hangtrap("report").stdout.splitlines()[:24])
-
-
 @pytest.mark.parametrize("runtime", ["libgomp", "libomp"])
 def test_an_idle_openmp_worker_that_spins_hides_no_hang(job, runtime):
     assert start(job, MPICH, 2, openmp_program(runtime), "idles", env=ACTIVE, **ABORT).wait(PATIENCE).status == 124
     assert first(job.report()) == ("straggler", [1])
-    assert "never_ready" in first_screen(job)
+    assert job.report()["findings"][0]["location"]["function"] == "never_ready"
 
 
 def test_a_worker_that_computes_in_short_tasks_still_counts(job):
@@ -44,4 +40,5 @@ def test_a_starpu_task_that_never_ends_is_named(job):
     process = start(job, OPEN_MPI, 2, *apart, program, timeout="3s", action="abort", grace="500ms")
     assert process.wait(PATIENCE).status == 124
     assert first(job.report()) == ("straggler", [1])
-    assert "converge" in first_screen(job)
+    assert job.report()["findings"][0]["location"]["function"] == "converge"
+    assert "converge" in "".join(job.hangtrap("report").stdout.splitlines()[:24])

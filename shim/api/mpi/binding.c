@@ -108,8 +108,8 @@ static bool find(unsigned symbol, const void *caller, struct ht_mpi_target *targ
 }
 
 /* The return address tells nothing if the call came through a pointer, or was the last thing that a plugin's
- * function did. In its place come, in this order: the MPI that dlsym was asked for, the thread's last caller if
- * nothing has been loaded since, and the newest library that defines the name. */
+ * function did. In its place come, in this order: the MPI that dlsym was asked for, the thread's last caller
+ * if nothing has been loaded since, and the newest library that defines the name. */
 struct ht_mpi_target ht_mpi_target(unsigned symbol, const void *caller)
 {
     static __thread const void *last_caller;
@@ -121,7 +121,8 @@ struct ht_mpi_target ht_mpi_target(unsigned symbol, const void *caller)
         take_census(NULL);
         caller = last_changes == HT_LOAD(changes) ? last_caller : NULL;
         if (!caller || !find(symbol, caller, &target))
-            find(symbol, caller = take_census(ht_mpi_symbol_name(symbol & ~HT_MPI_LARGE, name)).newest, &target);
+            find(symbol, caller = take_census(ht_mpi_symbol_name(symbol & ~HT_MPI_LARGE, name)).newest,
+                 &target);
     }
     last_caller = caller;
     last_changes = HT_LOAD(changes);

@@ -1,5 +1,5 @@
 /* Rank 0's first thread tests for a message while its other one is idle or, given "works", computes in short
- * tasks. Rank 1 sends only once there is a file named go. */
+ * tasks. Rank 1 sends only once its second thread has seen a file named go. */
 #include <mpi.h>
 #include <omp.h>
 #include <stdio.h>
@@ -30,7 +30,9 @@ int main(int argc, char **argv)
     MPI_Barrier(MPI_COMM_WORLD);
     dprintf(STDOUT_FILENO, "started\n");
     if (rank == 1) {
-        never_ready();
+#pragma omp parallel num_threads(2)
+        if (omp_get_thread_num() == 1)
+            never_ready();
         MPI_Send(NULL, 0, MPI_INT, 0, 0, MPI_COMM_WORLD);
         return MPI_Finalize();
     }

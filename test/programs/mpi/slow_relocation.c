@@ -1,5 +1,5 @@
-/* One thread is in the midst of loading a library that refers weakly to MPI_Send_c, while another starts MPI. With
- * -DPLUGIN, this is the library. */
+/* One thread is in the midst of loading a library that refers weakly to MPI_Send_c, while another starts MPI.
+ * With -DPLUGIN, this is the library. */
 #include <semaphore.h>
 #include <time.h>
 

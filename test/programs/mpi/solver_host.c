@@ -22,7 +22,8 @@ int main(int argc, char **argv)
     for (int i = 1; i + 1 < argc; i += 2) {
         const char *step = argv[i];
         void *loaded = dlopen(argv[i + 1], RTLD_NOW | RTLD_NOLOAD);
-        void *module = loaded ? loaded : dlopen(argv[i + 1], RTLD_NOW | (*step == 'g' ? RTLD_GLOBAL : RTLD_LOCAL));
+        void *module =
+            loaded ? loaded : dlopen(argv[i + 1], RTLD_NOW | (*step == 'g' ? RTLD_GLOBAL : RTLD_LOCAL));
         if (!module)
             return 2;
         if (loaded)
@@ -31,7 +32,8 @@ int main(int argc, char **argv)
         if (strcmp(step, "close") == 0)
             dlclose(module);
         else if (strcmp(step, "last") == 0 || strcmp(step, "init") == 0)
-            printf("%s %d\n", step, ((int (*)(void))dlsym(module, *step == 'l' ? "last_call" : "MPI_Init"))());
+            printf("%s %d\n", step,
+                   ((int (*)(void))dlsym(module, *step == 'l' ? "last_call" : "MPI_Init"))());
         else
             ((void (*)(void))dlsym(module, "solve"))();
     }

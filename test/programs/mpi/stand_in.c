@@ -1,5 +1,6 @@
-/* A serial program's own stand-in for MPI, and with -DSOLVER the code that uses it. Nothing has MPI's signature.
- * Each pair is built with another NUMBER. With -DDISGUISED the stand-in has two names of the profiling interface. */
+/* A serial program's own stand-in for MPI, and with -DSOLVER the code that uses it. Nothing has MPI's
+ * signature. Each pair is built with another NUMBER. With -DDISGUISED the stand-in has two names of the
+ * profiling interface. */
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>

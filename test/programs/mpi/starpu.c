@@ -29,11 +29,13 @@ int main(int argc, char **argv)
     if (starpu_mpi_init_conf(&argc, &argv, 1, MPI_COMM_WORLD, NULL) != 0)
         return 2;
     starpu_mpi_comm_rank(MPI_COMM_WORLD, &rank);
-    starpu_variable_data_register(&handle, rank ? -1 : STARPU_MAIN_RAM, rank ? 0 : (uintptr_t)&number, sizeof number);
+    starpu_variable_data_register(&handle, rank ? -1 : STARPU_MAIN_RAM, rank ? 0 : (uintptr_t)&number,
+                                  sizeof number);
     starpu_mpi_data_register(handle, 7, 0);
     dprintf(STDOUT_FILENO, "started\n");
     for (int node = 0; node < 3; node++)
-        starpu_mpi_task_insert(MPI_COMM_WORLD, &codelet, STARPU_RW, handle, STARPU_EXECUTE_ON_NODE, node % 2, 0);
+        starpu_mpi_task_insert(MPI_COMM_WORLD, &codelet, STARPU_RW, handle, STARPU_EXECUTE_ON_NODE, node % 2,
+                               0);
     starpu_task_wait_for_all();
     starpu_data_unregister(handle);
     starpu_mpi_shutdown();

@@ -1,5 +1,5 @@
-/* Uses each newer call if a weak reference says that the MPI has it, and otherwise does the same by older ones. For
- * three ranks. What it prints does not depend on the choice. */
+/* Uses each newer call if a weak reference says that the MPI has it, and otherwise does the same by older
+ * ones. For three ranks. What it prints does not depend on the choice. */
 #include <mpi.h>
 #include <stdio.h>
 #include <string.h>
@@ -24,21 +24,22 @@ static void show(const char *name, int result)
     printf("\n");
 }
 
-/* The arguments may use these names, in the types of either call. `junk` is an array that MPI must not read. */
-#define WITH(Count, Aint, call)                                                                              \
-    ({                                                                                                       \
-        static __attribute__((unused)) const Count two = 2, twos[] = {2, 2, 2}, counts[] = {1, 2, 3},        \
-                                                   *junk = (Count *)8;                                       \
-        static __attribute__((unused)) const Aint offsets[] = {8, 4, 0}, bytes[] = {32, 16, 0},              \
-                                                  *junk_offsets = (Aint *)8;                                 \
-        __attribute__((unused)) const Count mine = counts[rank];                                             \
-        call;                                                                                                \
+/* The arguments may use these names, in the types of either call. `junk` is an array that MPI must not read.
+ */
+#define WITH(Count, Aint, call)                                                                       \
+    ({                                                                                                \
+        static __attribute__((unused)) const Count two = 2, twos[] = {2, 2, 2}, counts[] = {1, 2, 3}, \
+                                                   *junk = (Count *)8;                                \
+        static __attribute__((unused)) const Aint offsets[] = {8, 4, 0}, bytes[] = {32, 16, 0},       \
+                                                  *junk_offsets = (Aint *)8;                          \
+        __attribute__((unused)) const Count mine = counts[rank];                                      \
+        call;                                                                                         \
     })
-#define LARGE(name, ...)                                                                  \
-    do {                                                                                  \
-        WEAK(name##_c);                                                                   \
+#define LARGE(name, ...)                                                                      \
+    do {                                                                                      \
+        WEAK(name##_c);                                                                       \
         show(#name, weak_##name##_c ? WITH(MPI_Count, MPI_Aint, weak_##name##_c(__VA_ARGS__)) \
-                                    : WITH(int, int, MPI_##name(__VA_ARGS__)));           \
+                                    : WITH(int, int, MPI_##name(__VA_ARGS__)));               \
     } while (0)
 #define AT_ROOT (rank == 1 ? counts : junk), (rank == 1 ? offsets : junk_offsets)
 
@@ -89,8 +90,9 @@ static void newer_calls(int left, int right)
     MPI_Wait(&request, MPI_STATUS_IGNORE);
     show("Isendrecv_replace", large[0xffff]);
 
-    show("Comm_idup_with_info", weak_Comm_idup_with_info ? weak_Comm_idup_with_info(WORLD, MPI_INFO_NULL, &copy, &request)
-                                                         : MPI_Comm_idup(WORLD, &copy, &request));
+    show("Comm_idup_with_info", weak_Comm_idup_with_info
+                                    ? weak_Comm_idup_with_info(WORLD, MPI_INFO_NULL, &copy, &request)
+                                    : MPI_Comm_idup(WORLD, &copy, &request));
     if (weak_Allreduce_init) {
         weak_Allreduce_init(out, in, 2, MPI_INT, MPI_MAX, copy, MPI_INFO_NULL, &request);
         show("Allreduce_init", MPI_Start(&request));

@@ -2,6 +2,7 @@
 
 #include "common/task.h"
 #include "tools/hangtrap/model/records.h"
+#include "tools/hangtrap/symbols/workers.h"
 #include "tools/hangtrap/waits/translators.h"
 
 #include <errno.h>
@@ -132,19 +133,23 @@ static struct ht_vertex from_snapshot(const struct ht_job *job, const struct ht_
     struct ht_vertex vertex = {.kind = HT_RANK_OUTSIDE, .steady = sampled};
     const struct ht_thread *main = NULL;
     const struct ht_thread *active = NULL; /* in a watched call of another kind, or else computing */
+    const struct ht_thread *task = NULL;   /* asleep in one */
     bool busy = false;
 
     for (size_t i = 0; i < snapshot->threads.count; i++) {
         const struct ht_thread *thread = &snapshot->threads.items[i];
+        enum ht_work work = thread->call ? HT_NO_WORKER : ht_work_of(job, thread->record);
         if (!thread->main && ht_is(thread->call, "class", "progress"))
             continue; /* a progress thread polls for ever, and waits for nobody */
         if (communicates(thread->call) && has_waited_long(thread, episode, sampled))
             add_wait(&vertex, job, thread->record, thread->main);
         else if (communicates(thread->call) || lately_communicated(snapshot, thread))
             busy = true;
-        else if (thread->call ||
-                 (ht_computes(thread->record) && (!active || (thread->main && !active->call))))
+        else if (thread->call || (work != HT_IDLE_WORKER && ht_computes(thread->record) &&
+                                  (!active || (thread->main && !active->call))))
             active = thread;
+        else if (work == HT_IN_TASK && !task)
+            task = thread;
         if (thread->main || !main)
             main = thread;
         vertex.steady = vertex.steady && !thread->moved && !thread->polling;
@@ -155,10 +160,14 @@ static struct ht_vertex from_snapshot(const struct ht_job *job, const struct ht_
     if (busy)
         return (struct ht_vertex){.kind = HT_RANK_BUSY, .thread = main->record};
 
+    bool awaits_tasks = !main->call && ht_work_of(job, main->record) == HT_IDLE_WORKER;
+    if (awaits_tasks && !active)
+        active = task;
+
     /* While other threads wait, the main one still speaks for the rank, unless it sleeps until they are done.
      */
     if (vertex.kind == HT_RANK_WAITING) {
-        bool joins = ht_starts_with(ht_string(main->record, "syscall"), "futex") && !active;
+        bool joins = (awaits_tasks || ht_starts_with(ht_string(main->record, "syscall"), "futex")) && !active;
         if (communicates(main->call) || (active != main && (joins || !only_listens(&vertex.operations))))
             return vertex;
     }
