@@ -28,7 +28,7 @@ ssize_t ht_read_file(const char *path, char *buffer, size_t size)
 bool ht_task_read(int pid, int tid, struct ht_task *task)
 {
     char path[64], line[640];
-    uint64_t field[23] = {0};
+    uint64_t field[53] = {0};
 
     memset(task, 0, sizeof *task);
     ht_read_file(HT_FORMAT(path, "/proc/%d/task/%d/stat", pid, tid), line, sizeof line);
@@ -47,5 +47,6 @@ bool ht_task_read(int pid, int tid, struct ht_task *task)
     task->system_ticks = field[15];
     task->threads = (int)field[20];
     task->start_time = field[22];
+    task->exit_status = (int)field[52];
     return true;
 }

@@ -11,6 +11,7 @@ struct ht_task {
     char name[17];
     bool exiting;
     int parent, threads;
+    int exit_status; /* of a zombie, as wait gives it */
     uint64_t user_ticks, system_ticks, start_time;
 };
 

@@ -110,3 +110,12 @@ uint64_t ht_hash_string(uint64_t seed, const char *string)
 {
     return ht_hash(seed, string, strlen(string) + 1);
 }
+
+size_t ht_split(char *line, char **words, size_t count)
+{
+    size_t found = 0;
+
+    while (found < count && (words[found] = strtok_r(line, " \t", &line)))
+        found++;
+    return found;
+}

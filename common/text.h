@@ -35,6 +35,9 @@ void ht_text_vformat(struct ht_text *text, const char *format, __builtin_va_list
 char *ht_format(char *buffer, size_t size, const char *format, ...) __attribute__((format(printf, 3, 4)));
 #define HT_FORMAT(array, ...) ht_format(array, sizeof(array), __VA_ARGS__)
 
+/* Cuts a line into at most `count` words, in place, and returns how many there are. */
+size_t ht_split(char *line, char **words, size_t count);
+
 /* FNV-1a. Start with HT_HASH_SEED, or continue from an earlier result. */
 #define HT_HASH_SEED UINT64_C(0xcbf29ce484222325)
 uint64_t ht_hash(uint64_t seed, const void *bytes, size_t length);

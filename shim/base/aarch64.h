@@ -62,4 +62,11 @@ static inline uintptr_t ht_arch_stub_entry(const unsigned char code[16], uintptr
     return ((address + 4 * first) & ~(uintptr_t)0xfff) + (uintptr_t)(pages * 4096) + (ldr >> 10 & 0xfff) * 8;
 }
 
+static inline long ht_arch_system_call(const struct ht_registers *registers, uint32_t instruction,
+                                       uintptr_t arguments[4])
+{
+    memcpy(arguments, registers->value, 4 * sizeof arguments[0]);
+    return instruction == 0xd4000001 ? (long)registers->value[8] : -1; /* svc 0 */
+}
+
 #endif

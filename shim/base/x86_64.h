@@ -69,4 +69,14 @@ static inline uintptr_t ht_arch_stub_entry(const unsigned char code[16], uintptr
     return code[at] == 0xff && code[at + 1] == 0x25 ? address + at + 6 + (uintptr_t)(intptr_t)distance : 0;
 }
 
+/* Returns the number of the system call that `instruction` makes, and gives its first arguments; or -1. */
+static inline long ht_arch_system_call(const struct ht_registers *registers, uint32_t instruction,
+                                       uintptr_t arguments[4])
+{
+    static const int order[] = {5, 4, 1, 10}; /* rdi, rsi, rdx, r10 */
+    for (int i = 0; i < 4; i++)
+        arguments[i] = registers->value[order[i]];
+    return (instruction & 0xffff) == 0x050f ? (long)registers->value[0] : -1;
+}
+
 #endif

@@ -30,7 +30,7 @@ struct ht_capture {
     const char *how; /* "signal", "proc", "frame", or NULL if there is no stack */
     uintptr_t sp;    /* or 0 */
     long syscall;    /* that it sleeps in, or -1 */
-    uintptr_t arguments[2];
+    uintptr_t arguments[4];
     struct ht_stack stack;
 };
 

@@ -1,6 +1,5 @@
 #include "shim/watch/snapshot.h"
 
-#include "shim/base/peek.h"
 #include "shim/base/system.h"
 #include "shim/log/log.h"
 #include "shim/stack/image.h"
@@ -9,15 +8,18 @@
 #include "shim/state/rounds.h"
 #include "shim/state/table.h"
 #include "shim/watch/calls.h"
+#include "shim/watch/locks.h"
+#include "shim/watch/sleeps.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #define MAX_THREADS 512 /* sampled at a time */
 #define SAMPLES 3
 #define SIGNALLING_MS 1000 /* after this, threads are not waited for any more */
+#define SEARCH_MS 300      /* for the processes that threads wait for */
+#define HURRIED_SEARCH_MS 10
 
 struct thread {
     int tid;
@@ -31,7 +33,7 @@ static struct {
     const struct ht_snapshot *what;
     struct thread threads[MAX_THREADS];
     unsigned count, parts;
-    int64_t began, interval_us;
+    int64_t began, interval_us, search_ms;
     bool stuck;
     struct ht_text json;
 } shot;
@@ -40,88 +42,6 @@ static char record[HT_RECORD_MAX];
 struct ht_text ht_long_record(void)
 {
     return HT_TEXT(record);
-}
-
-static const struct syscall_info {
-    long number;
-    char name[16];
-    enum { NO_FILE, DESCRIPTOR, SECOND_IS_PATH } file;
-} syscalls[] = {
-#define CALL(name, file)        \
-    {                           \
-        SYS_##name, #name, file \
-    }
-    CALL(read, DESCRIPTOR),
-    CALL(write, DESCRIPTOR),
-    CALL(pread64, DESCRIPTOR),
-    CALL(pwrite64, DESCRIPTOR),
-    CALL(readv, DESCRIPTOR),
-    CALL(writev, DESCRIPTOR),
-    CALL(ioctl, DESCRIPTOR),
-    CALL(fsync, DESCRIPTOR),
-    CALL(fdatasync, DESCRIPTOR),
-    CALL(flock, DESCRIPTOR),
-    CALL(fcntl, DESCRIPTOR),
-    CALL(recvfrom, DESCRIPTOR),
-    CALL(recvmsg, DESCRIPTOR),
-    CALL(sendto, DESCRIPTOR),
-    CALL(sendmsg, DESCRIPTOR),
-    CALL(connect, DESCRIPTOR),
-    CALL(accept, DESCRIPTOR),
-    CALL(accept4, DESCRIPTOR),
-    CALL(getdents64, DESCRIPTOR),
-    CALL(ftruncate, DESCRIPTOR),
-    CALL(openat, SECOND_IS_PATH),
-    CALL(newfstatat, SECOND_IS_PATH),
-    CALL(statx, SECOND_IS_PATH),
-    CALL(futex, NO_FILE),
-    CALL(nanosleep, NO_FILE),
-    CALL(clock_nanosleep, NO_FILE),
-    CALL(ppoll, NO_FILE),
-    CALL(pselect6, NO_FILE),
-    CALL(epoll_pwait, NO_FILE),
-    CALL(wait4, NO_FILE),
-    CALL(waitid, NO_FILE),
-    CALL(semtimedop, NO_FILE),
-    CALL(mmap, NO_FILE),
-    CALL(munmap, NO_FILE),
-    CALL(clone, NO_FILE),
-    CALL(rt_sigsuspend, NO_FILE),
-    CALL(rt_sigtimedwait, NO_FILE),
-    CALL(restart_syscall, NO_FILE),
-#ifdef SYS_poll
-    CALL(poll, NO_FILE),
-    CALL(select, NO_FILE),
-    CALL(epoll_wait, NO_FILE),
-    CALL(pause, NO_FILE),
-    CALL(vfork, NO_FILE),
-#endif
-#undef CALL
-};
-
-static void describe_sleep(struct ht_text *json, int tid, const struct ht_capture *capture)
-{
-    char path[64], text[512] = "";
-    const struct syscall_info *info = syscalls;
-
-    if (ht_read_file(HT_FORMAT(path, "/proc/self/task/%d/wchan", tid), text, sizeof text) > 1 &&
-        strcmp(capture->how, "proc") == 0)
-        ht_json_string(json, "wchan", text);
-    if (capture->syscall < 0)
-        return;
-    while (info < syscalls + HT_COUNT(syscalls) && info->number != capture->syscall)
-        info++;
-    if (info == syscalls + HT_COUNT(syscalls)) {
-        ht_json_string(json, "syscall", HT_FORMAT(text, "%ld", capture->syscall));
-        return;
-    }
-    ht_json_string(json, "syscall", info->name);
-    memset(text, 0, sizeof text);
-    HT_FORMAT(path, "/proc/self/task/%d/fd/%d", tid, (int)capture->arguments[0]);
-    if ((info->file == DESCRIPTOR && readlink(path, text, sizeof text - 1) > 0) ||
-        (info->file == SECOND_IS_PATH && ht_peek_string(NULL, capture->arguments[1], text, sizeof text) &&
-         text[0]))
-        ht_json_string(json, "file", text);
 }
 
 static uint32_t calls_of(int tid)
@@ -143,6 +63,7 @@ static void take_stack(const struct thread *thread, const struct ht_slot *slot, 
     if (what->interruption && what->interruption->tid == thread->tid) {
         *capture = (struct ht_capture){.how = "signal", .syscall = -1};
         ht_interruption_unwind(what->interruption, slot, &capture->stack);
+        ht_sleep_from(&what->interruption->registers, capture);
         return;
     }
     bool kept_running = strspn(thread->states, "R") == strlen(thread->states) &&
@@ -150,6 +71,26 @@ static void take_stack(const struct thread *thread, const struct ht_slot *slot, 
     enum ht_force force = what->ending ? HT_FORCE_HOLD : kept_running ? HT_FORCE_SIGNAL : HT_FORCE_NONE;
     ht_capture(thread->tid, slot,
                ht_now_ms() - shot.began > what->interval + SIGNALLING_MS ? HT_FORCE_NONE : force, capture);
+}
+
+/* Searches are dear, and so are for the threads that others could be waiting for, outside their watched
+ * calls. */
+static void describe_sleep(struct ht_text *json, int tid, const struct ht_watch *watch,
+                           const struct ht_capture *capture)
+{
+    bool matters = watch ? !watch->slot->anchor.frame : tid == ht_identity.pid;
+    int64_t start = ht_now_ms();
+
+    ht_json_sleep(json, tid, capture, matters ? start + shot.search_ms : 0);
+    shot.search_ms -= matters ? ht_now_ms() - start : 0;
+}
+
+static bool has_slept_on(const struct thread *thread)
+{
+    struct ht_thread_status status;
+
+    return shot.interval_us && strspn(thread->states, "S") == SAMPLES &&
+           ht_thread_status(thread->tid, &status) && (uint32_t)status.sleeps == thread->sleeps;
 }
 
 static void describe_thread(struct ht_text *json, const struct thread *thread)
@@ -180,12 +121,14 @@ static void describe_thread(struct ht_text *json, const struct thread *thread)
         if (ht_watch_overrun(watch, &overrun) && !overrun.listener)
             ht_json_bool(json, "stalled", true);
     }
+    if (has_slept_on(thread))
+        ht_json_bool(json, "unwoken", true);
     take_stack(thread, watch ? watch->slot : NULL, &capture);
     ht_json_python(json);
     if (capture.how) {
         ht_json_stack(json, "stack", &capture.stack);
         ht_json_string(json, "how", capture.how);
-        describe_sleep(json, thread->tid, &capture);
+        describe_sleep(json, thread->tid, watch, &capture);
     }
     ht_json_end_object(json);
 }
@@ -206,6 +149,7 @@ static void begin_part(void)
     } else {
         if (HT_LOAD(ht_untimed_threads))
             ht_json_int(json, "untimed_threads", HT_LOAD(ht_untimed_threads));
+        ht_json_held_locks(json, ht_identity.pid);
         HT_CALL_HOOKS(describe_process, json);
     }
     ht_json_array(json, "threads");
@@ -300,6 +244,7 @@ bool ht_snapshot_log(const struct ht_snapshot *snapshot)
     shot.what = snapshot;
     shot.count = shot.parts = 0;
     shot.stuck = false;
+    shot.search_ms = snapshot->interval ? SEARCH_MS : HURRIED_SEARCH_MS;
     shot.began = ht_now_ms();
     ht_each_entry("/proc/self/task", list_thread, NULL);
     log_batch();
