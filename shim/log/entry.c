@@ -58,5 +58,10 @@ void ht_json_process(struct ht_text *json, const struct ht_process *process, con
         ht_json_bool(json, "inside", where.inside);
         ht_json_seconds(json, "seconds", where.milliseconds);
     }
+    if (process->resident) {
+        ht_json_int(json, "resident", (int64_t)process->resident);
+        ht_json_int(json, process->limited_by_cgroup ? "cgroup_memory" : "node_memory",
+                    (int64_t)process->memory_limit);
+    }
     ht_json_totals(json, process);
 }

@@ -45,6 +45,8 @@ struct ht_process {
     uint32_t registering;               /* registrations in the driver now */
     uint64_t registered_at;             /* the node's `ticket` when the last one came back */
     struct ht_whereabouts where;
+    uint64_t resident, memory_limit; /* bytes, at the last tick */
+    uint32_t limited_by_cgroup;      /* else the limit is all that the node has */
     struct ht_semaphore_totals semaphores[HT_SEMAPHORES];
     uint32_t unlogged_stalls; /* that their ration kept out of the log */
     int64_t longest_unlogged_ms;

@@ -149,6 +149,8 @@ void ht_json_futex_wait(struct ht_text *json, const uintptr_t *arguments)
         ht_json_object(json, "mutex");
         ht_json_hex(json, "address", arguments[0]);
         ht_json_int(json, "owner", mutex.__data.__owner);
+        if (!is_private)
+            ht_json_bool(json, "shared", true);
         ht_json_end_object(json);
     } else if (!is_private && expected > 2 && mutex.__data.__lock == expected &&
                ht_task_read(ht_identity.pid, expected, &task)) {

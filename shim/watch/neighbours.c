@@ -5,48 +5,16 @@
 #include "shim/log/log.h"
 #include "shim/log/queue.h"
 #include "shim/state/neighbours.h"
-
-#include <stdlib.h>
-#include <string.h>
+#include "shim/watch/memory.h"
 
 static int64_t last_look;
-
-static bool read_oom_count(char *line, void *count)
-{
-    if (strncmp(line, "oom_kill ", strlen("oom_kill ")) == 0)
-        *(long *)count = strtol(line + strlen("oom_kill "), NULL, 10);
-    return true;
-}
-
-static bool read_cgroup(char *line, void *count)
-{
-    char path[1100];
-    const char *legacy = strstr(line, ":memory:");
-
-    if (legacy)
-        HT_FORMAT(path, "/sys/fs/cgroup/memory%s/memory.oom_control", legacy + strlen(":memory:"));
-    else if (strncmp(line, "0::", 3) == 0)
-        HT_FORMAT(path, "/sys/fs/cgroup%s/memory.events", line + 3);
-    else
-        return true;
-    ht_each_line(path, read_oom_count, count);
-    return *(long *)count < 0;
-}
-
-/* Returns the OOM kills that this process's cgroup has counted, or -1. */
-static long oom_kills(void)
-{
-    long count = -1;
-    ht_each_line("/proc/thread-self/cgroup", read_cgroup, &count);
-    return count;
-}
 
 void ht_neighbours_prepare(void)
 {
     ht_neighbours_reset();
     last_look = 0;
     if (HT_CAS(ht_node->leader, 0, ht_table_index() + 1))
-        HT_CAS(ht_node->oom_kills, 0, (uint32_t)(oom_kills() + 1));
+        HT_CAS(ht_node->oom_kills, 0, (uint32_t)(ht_oom_kills() + 1));
 }
 
 static void log_neighbour(const struct ht_process *process, const char *status, const char *round,
@@ -62,7 +30,7 @@ static void log_neighbour(const struct ht_process *process, const char *status, 
     if (round) {
         ht_json_string(&json, "round", round);
     } else {
-        long kills = ht_node->oom_kills ? oom_kills() + 1 - ht_node->oom_kills : 0;
+        long kills = ht_node->oom_kills ? ht_oom_kills() + 1 - ht_node->oom_kills : 0;
         if (kills > 0)
             ht_json_int(&json, "oom_kills", kills);
         if (ending)
@@ -107,6 +75,7 @@ void ht_neighbours_watch(int64_t now)
     uint32_t leader = HT_LOAD(ht_node->leader);
 
     last_look = now;
+    ht_memory_publish();
     if (!ht_is_leader()) {
         bool vacant = leader - 1 >= ht_table_used() || !ht_is_running(&ht_node->processes[leader - 1]) ||
                       ht_neighbour_look(leader - 1, elapsed) >= HT_SUSPECT_MS;
