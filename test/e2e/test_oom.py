@@ -1,9 +1,11 @@
 """The count of OOM kills that a neighbour reads from its cgroup when it finds a rank dead."""
 
+import os
 import re
 from pathlib import Path
 
 import pytest
+from harness import wait_for
 from puppets import Island, as_rank, puppet
 from rdma import PATIENCE
 from why_support import first_finding
@@ -60,4 +62,23 @@ def test_only_a_known_rise_of_the_count_blames_memory(job, before, after, counte
     ranks[1].kill()
     (seen,) = job.wait_for_records("neighbour")
     assert seen.get("oom_kills") == counted
-    assert ("out of memory" in first_finding(job, "dead-rank", [1])["text"]) == bool(counted)
+    assert bool(re.search("out of memory|OOM", first_finding(job, "dead-rank", [1])["text"])) == bool(counted)
+
+
+@pytest.mark.parametrize(("limit", "shown", "suspect"), [(1 << 20, "1 MiB", True), (1 << 30, "1 GiB", False)])
+def test_a_dead_ranks_size_stands_beside_the_limit_above_its_cgroup(job, limit, shown, suspect):
+    """On the same stand-in, whose limit kills nobody."""
+    node = Island(job, "mount -t tmpfs tmpfs /dev/shm && mount -t tmpfs tmpfs /sys/fs/cgroup")
+    legacy = "oom_control" in own_counter()[0]
+    top = node.root / "sys/fs/cgroup" / ("memory/memory.limit_in_bytes" if legacy else "memory.max")
+    top.parent.mkdir(exist_ok=True)
+    top.write_text(f"{limit}\n")
+    ranks = [node.start(puppet("stalls.c"), "idle", env=as_rank(rank, 2), heartbeat="100ms") for rank in (0, 1)]
+    wait_for(lambda: sum(path.read_text().count('"resident"') for path in job.logs.glob("*/*.state")) == 2, "sizes")
+    pages = int(Path(f"/proc/{ranks[1].pid}/statm").read_text().split()[1])
+    ranks[1].kill()
+    (seen,) = job.wait_for_records("neighbour")
+    assert seen["process"]["resident"] == pytest.approx(pages * os.sysconf("SC_PAGESIZE"), rel=0.3)
+    text = first_finding(job, "dead-rank", [1])["text"]
+    assert re.search(rf"Rank 1 last had [\d.]+ MiB resident.*; its cgroup's limit is {shown}", text)
+    assert ("OOM" in text) == suspect

@@ -4,7 +4,8 @@
 #include "tools/hangtrap/waits/ranks.h"
 #include "tools/hangtrap/waits/search.h"
 
-#define TOGETHER 1.0 /* seconds; later deaths may be the launcher's work */
+#define TOGETHER 1.0     /* seconds; later deaths may be the launcher's work */
+#define NEARLY_FULL 0.85 /* of a memory limit, of which files and the kernel take some */
 
 static const struct ht_value *seen_as(const struct ht_event *sighting)
 {
@@ -21,6 +22,32 @@ static void add_last_seen(struct ht_case *c, struct ht_finding *finding, int ran
         ht_evidence(finding, "Rank %d was last seen %s %s%s%s.", rank,
                     ht_flag(state, "inside") ? "in" : "after", ht_string(state, "call"),
                     at ? ", called from " : "", at ? ht_frame_text(at) : "");
+}
+
+/* Adds a rank's resident size beside its limit, from a state line or a sighting. Returns true if it and the
+ * other ranks of its host, which share that limit, had nearly reached it. */
+static bool add_memory(struct ht_finding *finding, const struct ht_proc *process,
+                       const struct ht_value *state)
+{
+    double resident = ht_number(state, "resident", 0), others = 0;
+    int64_t limit = ht_int(state, "cgroup_memory", ht_int(state, "node_memory", 0));
+
+    if (resident <= 0 || limit <= 0)
+        return false;
+    for (size_t i = 0; i < process->host->processes.count; i++) {
+        const struct ht_proc *other = process->host->processes.items[i];
+        if (other != process && !other->exit && !other->forked)
+            others += ht_number(other->state, "resident", 0);
+    }
+    bool full = resident + others >= NEARLY_FULL * (double)limit;
+    ht_evidence(finding, "Rank %d last had %s resident%s; %s %s.", process->rank,
+                ht_bytes((uint64_t)ht_int(state, "resident", 0)),
+                full && others > 0 && others < (double)INT64_MAX
+                    ? ht_sprintf(", and its neighbours %s", ht_bytes((uint64_t)others))
+                    : "",
+                ht_get(state, "cgroup_memory") ? "its cgroup's limit is" : "its node has",
+                ht_bytes((uint64_t)limit));
+    return full;
 }
 
 /* Returns the sighting of a rank's death, unless something that we know of explains it. */
@@ -74,15 +101,18 @@ void ht_rule_dead_rank(struct ht_case *c)
     else
         ht_evidence(finding,
                     "SIGKILL leaves that, as do rarer signals such as SIGXCPU, SIGPIPE and SIGTRAP.");
+    bool full = add_memory(finding, process, seen_as(process->death));
     add_last_seen(c, finding, process->rank, seen_as(process->death));
     ht_evidence_waiters(c, finding);
     if (oom_kills)
         ht_advise(finding, "ask for more memory, or run fewer ranks on each node.");
+    else if (full)
+        ht_advise(finding,
+                  "that is close to the limit: look on %s for an OOM kill of process %d in `dmesg -T`.",
+                  process->host->name, process->pid);
     else
-        ht_advise(
-            finding,
-            "see which signal the launcher names; for SIGKILL, look on %s for process %d in `dmesg -T`.",
-            process->host->name, process->pid);
+        ht_advise(finding, "see which signal the launcher names, and find what sent it to process %d on %s.",
+                  process->pid, process->host->name);
 }
 
 /* Returns how a neighbour saw a rank that gave no snapshot, if that was with this status; else NULL. */
@@ -217,9 +247,15 @@ static void find_all_killed(struct ht_case *c)
     ht_evidence(
         finding,
         "Some launchers, Hydra among them, kill all ranks within milliseconds of one's death or MPI error.");
+    const struct ht_proc *largest = c->job->ranks[gone.items[0]];
+    for (size_t i = 1; i < gone.count; i++)
+        if (ht_int(c->job->ranks[gone.items[i]]->state, "resident", 0) >
+            ht_int(largest->state, "resident", 0))
+            largest = c->job->ranks[gone.items[i]];
+    bool full = add_memory(finding, largest, largest->state);
     add_last_seen(c, finding, gone.items[0], c->job->ranks[gone.items[0]]->state);
-    ht_advise(finding, "see the job's output for an MPI error or the first rank to end, and else `dmesg -T` "
-                       "for an OOM kill.");
+    ht_advise(finding, "see the job's output for an MPI error or the first rank to end%s.",
+              full ? ", and `dmesg -T` for an OOM kill, since memory was nearly full" : "");
 }
 
 void ht_rule_missing_ranks(struct ht_case *c)
