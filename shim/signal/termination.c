@@ -40,7 +40,7 @@ static void log_arrival(void *argument)
     /* If the launcher sent this because a rank died, that rank is the only one gone so far. */
     if (!HT_LOAD(ht_node->ending))
         ht_neighbours_find_dead();
-    if (!arrival->handled)
+    if (!arrival->handled && !ht_identity.forked) /* a rank may end its own workers */
         HT_STORE(ht_node->ending, 1);
     ht_round_name(round);
     ht_log_begin(&json, "signal");

@@ -105,7 +105,7 @@ def test_hydras_worlds_are_put_together_across_hosts(job):
     command = launcher.launcher(MPICH_5, per_host=1)
     job.start(*launcher.on("login", *command, MPICH_5.build(SOURCE), "slow1", "slow0", "deadlock"), timeout="1s")
 
-    report = report_naming(job, 4, ("deadlock", 2, [0, 1]), ("straggler", 0, [1]), ("straggler", 1, [0]))
+    report = report_naming(job, 2, ("deadlock", 2, [0, 1]), ("straggler", 0, [1]), ("straggler", 1, [0]))
     assert [world["size"] for world in report["worlds"]] == [2, 2, 2] and report["hosts"] == 2
 
 

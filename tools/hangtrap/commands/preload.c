@@ -57,7 +57,7 @@ const char *ht_preload_with(const char *preload, const char *library)
 
 bool ht_is_launcher(const char *command)
 {
-    static const char *const launchers[] = {"mpirun", "mpiexec", "orterun", "prterun", "srun"};
+    static const char *const launchers[] = {"mpirun", "mpiexec", "orterun", "prterun", "srun", "torchrun"};
     const char *name = basename(command);
     for (size_t i = 0; i < HT_COUNT(launchers); i++) {
         size_t length = strlen(launchers[i]);

@@ -67,7 +67,7 @@ void ht_write_dot(FILE *out, const struct ht_report *report)
     const struct ht_report *world;
     const char *answer = findings->count
                              ? ht_sprintf("%s: %s", ht_finding_title(report, 0), findings->items[0]->summary)
-                             : "No findings.";
+                             : ht_no_cause_text(report);
     size_t count = 0;
 
     fprintf(out,

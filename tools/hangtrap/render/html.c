@@ -72,7 +72,7 @@ static void put_findings(FILE *out, const struct ht_report *report)
         fputs("</section>\n", out);
     }
     if (!findings->count)
-        fputs("<p>No findings.</p>\n", out);
+        fprintf(out, "<p>%s</p>\n", ht_escape_html(ht_no_cause_text(report)));
 }
 
 static const char *ranks_text(const struct ht_ranks *ranks)

@@ -1,6 +1,7 @@
 #include "tools/hangtrap/render/report.h"
 
 #include "tools/hangtrap/model/worlds.h"
+#include "tools/hangtrap/rules/unexplained.h"
 #include "tools/hangtrap/rules/worlds.h"
 #include "tools/hangtrap/symbols/last_seen.h"
 #include "tools/hangtrap/waits/ranks.h"
@@ -37,15 +38,20 @@ static const char *what_ended(const struct ht_job *job, const struct ht_episode 
 {
     const struct ht_events *actions = ht_events_of(job, "action");
     const struct ht_events *signals = ht_events_of(job, "signal");
+    const struct ht_event *signal = NULL;
+
+    for (size_t i = 0; i < signals->count && !signal; i++)
+        if (!signals->items[i]->process->forked) /* a rank may end its own workers */
+            signal = signals->items[i];
 
     if (actions->count && last->stalls.count)
         return ht_is(actions->items[0]->record, "action", "stop") ? "stopped by hangtrap"
                                                                   : "aborted by hangtrap";
     if (last->kind == HT_EPISODE_FAULT || last->kind == HT_EPISODE_DEATH)
         return NULL;
-    if (signals->count)
+    if (signal)
         return ht_sprintf("%s %s", has_live_rank(job) || !last->failed ? "got" : "ended by",
-                          ht_string(signals->items[0]->record, "signal"));
+                          ht_string(signal->record, "signal"));
     if (last->kind == HT_EPISODE_STALL)
         return NULL;
     if (has_live_rank(job))
@@ -97,6 +103,8 @@ static struct ht_report report_on(const struct ht_job *job, struct ht_diagnosis 
     report.headline = headline_of(job, &report.diagnosis.episodes);
     if (findings->count && !(round && ht_is_recovered(findings->items[0])))
         report.culprits = findings->items[0]->ranks;
+    if (!findings->count)
+        report.unexplained = ht_unexplained(job, report.diagnosis.episodes.last);
     report.ranks = ht_rank_tree(job, report.episode, &report.culprits);
     report.threads = ht_thread_tree(job, report.episode, all);
     if (report.episode->recovered && report.diagnosis.episodes.last->kind == HT_EPISODE_SIGNAL)
@@ -150,6 +158,8 @@ struct ht_report ht_make_report(const struct ht_job *job, const char *round, boo
     for (size_t w = 0; w < job->worlds.count; w++)
         take_findings(&report, &worlds[w], true);
     report.headline = eventful->headline;
+    if (!report.diagnosis.findings.count && eventful->unexplained)
+        report.unexplained = ht_sprintf("in %s, %s", ht_world_text(eventful->job), eventful->unexplained);
     return report;
 }
 
@@ -182,6 +192,12 @@ struct ht_strings ht_report_notes(const struct ht_report *report)
     if (listed < skipped->count)
         HT_PUSH(notes, ht_sprintf("Skipped %zu more; --all lists them.", skipped->count - listed));
     return notes;
+}
+
+const char *ht_no_cause_text(const struct ht_report *report)
+{
+    return report->unexplained ? ht_sprintf("Cause not established: %s.", report->unexplained)
+                               : "No findings.";
 }
 
 const char *ht_finding_title(const struct ht_report *report, size_t index)

@@ -10,6 +10,7 @@ struct ht_report {
     struct ht_diagnosis diagnosis;
     const struct ht_episode *episode; /* the one whose stacks are shown */
     const char *headline;             /* "job 48113.0: 512 ranks on 64 nodes, stalled for 10m02s" */
+    const char *unexplained;          /* with no finding: what is known to be amiss, or NULL */
     struct ht_ranks culprits;         /* of the first finding */
     struct ht_tree ranks, threads;
     struct ht_tree at_signal; /* empty, unless a signal ended the job and `episode` is an earlier stall */
@@ -36,6 +37,9 @@ struct ht_strings ht_report_notes(const struct ht_report *report);
 
 /* "job 48113.0: 512 ranks on 64 nodes" */
 const char *ht_job_text(const struct ht_job *job);
+
+/* What stands in place of findings: "No findings.", or "Cause not established: ...". */
+const char *ht_no_cause_text(const struct ht_report *report);
 
 /* "Cause (likely)", "Also (certain)", "Recovered (likely)" */
 const char *ht_finding_title(const struct ht_report *report, size_t index);

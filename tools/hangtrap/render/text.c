@@ -83,8 +83,8 @@ static void put_findings(struct page *page)
         fprintf(page->terminal.out, "\nFurther findings: %s.\n", ht_join(&rest, FINDINGS));
     if (!findings->count) {
         fputc('\n', page->terminal.out);
-        ht_put(&page->terminal, HT_GREEN, "No findings.");
-        fputc('\n', page->terminal.out);
+        ht_put_wrapped(&page->terminal, page->report->unexplained ? HT_YELLOW : HT_GREEN,
+                       ht_no_cause_text(page->report), 0, 4);
     }
 }
 

@@ -1,5 +1,6 @@
 /* Logs that are not there: what is not known is said, and is not taken for a rank's fault. */
 #include "common/logformat.h"
+#include "tools/hangtrap/model/totals.h"
 #include "tools/hangtrap/rules/rule.h"
 
 #include <string.h>
@@ -45,4 +46,16 @@ void ht_note_gaps(struct ht_case *c)
     if (unlogged.count)
         ht_remark(c, "Nothing was heard from %s. If the logs were copied, some hosts' files are missing.",
                   ht_ranks_text(&unlogged));
+}
+
+void ht_note_spawns(struct ht_case *c)
+{
+    if (c->job->whole || !c->findings.count)
+        return;
+    struct ht_totals totals = ht_add_up(c->job);
+    for (size_t i = 0; i < totals.calls.count; i++)
+        if (ht_starts_with(totals.calls.items[i]->name, "MPI_Comm_spawn"))
+            ht_remark(
+                c, "The job called MPI_Comm_spawn, but no spawned process logged here. Check that they get "
+                   "LD_PRELOAD: Open MPI 5 does not give them what -x names, and `hangtrap run` does.");
 }

@@ -1,6 +1,5 @@
 #include "tools/hangtrap/rules/worlds.h"
 
-#include "tools/hangtrap/model/totals.h"
 #include "tools/hangtrap/model/worlds.h"
 #include "tools/hangtrap/rules/evidence.h"
 
@@ -155,18 +154,6 @@ static void look_across(struct ht_world_diagnosis *all, size_t count)
     for (size_t i = 1; i < count; i++)
         if (all[i].diagnosis.leading->episode->recovered == first.diagnosis.leading->episode->recovered)
             find_straggler(&all[i], &first);
-}
-
-void ht_note_spawns(struct ht_case *c)
-{
-    if (c->job->whole || !c->findings.count)
-        return;
-    struct ht_totals totals = ht_add_up(c->job);
-    for (size_t i = 0; i < totals.calls.count; i++)
-        if (ht_starts_with(totals.calls.items[i]->name, "MPI_Comm_spawn"))
-            ht_remark(
-                c, "The job called MPI_Comm_spawn, but no spawned process logged here. Check that they get "
-                   "LD_PRELOAD: Open MPI 5 does not give them what -x names, and `hangtrap run` does.");
 }
 
 struct ht_world_diagnosis *ht_diagnose_worlds(const struct ht_job *job)
