@@ -14,6 +14,8 @@
 
 #define MAX_LOCKS 16         /* in one list */
 #define MAX_DESCRIPTORS 4096 /* that are searched for them */
+#define MAX_TID (1 << 22)
+#define MAX_USERS 4096 /* of a mutex; in the lock of a FILE, those bytes are half of a pointer */
 
 /* A line of /proc/locks, such as "1: POSIX  ADVISORY  WRITE 412 fe:00:7340 0 EOF". */
 enum { NUMBER, KIND, ADVISORY, MODE, PID, DEVICE, START, END, LOCK_WORDS };
@@ -131,7 +133,8 @@ static bool is_held_mutex(const pthread_mutex_t *mutex)
 {
     const struct __pthread_mutex_s *fields = &mutex->__data;
 
-    return fields->__owner > 0 && fields->__nusers > 0 && (fields->__kind & 0x7fc00) == 0 &&
+    return fields->__owner > 0 && fields->__owner <= MAX_TID && fields->__nusers > 0 &&
+           fields->__nusers <= MAX_USERS && (fields->__kind & 0x7fc00) == 0 &&
            (fields->__lock == 2 || (unsigned)fields->__lock == ((unsigned)fields->__owner | FUTEX_WAITERS));
 }
 
