@@ -26,7 +26,8 @@ def first_screen(job):
 
 def assert_named(job, function, marker, script=RANKS):
     """Checks that the first screen blames rank 1, and has the function and its line side by side."""
-    lines = first_screen(job)
+    lines, location = first_screen(job), job.report()["findings"][0]["location"]
+    assert location == {"function": function, "file": str(script), "line": at(marker, script)}
     assert any(line.startswith("Cause") and "rank 1 " in line for line in lines), lines
     assert any(function in line and f"{script.name}:{at(marker, script)}" in line for line in lines), lines
 
@@ -104,6 +105,13 @@ def test_an_mpi4py_rank_is_named_with_its_own_line(job, scenario, marker, findin
     assert first(report) == (finding, [1])
     assert_named(job, scenario, marker, WITH_MPI4PY)
     assert f"with_mpi4py.py:{at('sums', WITH_MPI4PY)}" in "\n".join(first_screen(job))
+
+
+def test_under_python_m_mpi4py_the_abort_is_traced_to_its_exception(job):
+    assert job.run(*OPEN_MPI.command(2, sys.executable, "-m", "mpi4py", WITH_MPI4PY, "raises")).status != 0
+    report = job.report()
+    assert first(report) == ("fault", [1]) and "after an uncaught" in report["findings"][0]["summary"]
+    assert_named(job, "raises", "sends", WITH_MPI4PY)
 
 
 def test_ranks_group_by_their_lines_in_every_format_though_one_keeps_the_gil(job):

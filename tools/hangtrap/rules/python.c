@@ -46,13 +46,20 @@ static void explain(struct ht_case *c, struct ht_finding *finding, const struct 
     struct ht_strings later = finding->evidence;
     int rank = exception->process->rank;
 
+    /* Under `python -m mpi4py` the abort comes from an exit handler, whose stack says nothing. */
+    if (ht_last_event(exception->process, "mpi_abort") && !ht_user_frame(leading_trace(c, rank))) {
+        finding->summary = ht_sprintf("%s called MPI_Abort after an uncaught %s",
+                                      ht_process_text(exception->process), class);
+        later.count = 0;
+    }
     finding->evidence = finding->advice = (struct ht_strings){0};
     ht_evidence(finding, "Rank %d %s an uncaught exception, %s, raised in:", rank,
                 is_finalizing(c, rank) ? "reached MPI_Finalize through" : "left its script through", class);
     ht_evidence_trace(finding, trace);
     ht_locate(finding, rank, exception->record);
     for (size_t i = 0; i < later.count; i++)
-        HT_PUSH(finding->evidence, later.items[i]);
+        if (!ht_starts_with(later.items[i], ht_sprintf("Rank %d is in MPI_Finalize", rank)))
+            HT_PUSH(finding->evidence, later.items[i]);
     ht_advise(finding, "fix the %s in %s; its message is in rank %d's output.", class,
               ht_where(c->job, exception->record), rank);
     if (is_finalizing(c, rank))
