@@ -284,6 +284,7 @@ const struct ht_setting ht_setting_table[] = {
     CLASS_TIMEOUT(SYNC, "waits for the GPU"),
     CLASS_TIMEOUT(PROGRESS, "UCX and verbs polling"),
     CLASS_TIMEOUT(MPI, "MPI calls"),
+    CLASS_TIMEOUT(NCCL, "NCCL calls that block on the host"),
     {PREFIX "ACTION", "report", NULL, &action, FIELD(action),
      "after the report: report, abort, core or stop"},
     {PREFIX "GRACE", "5s", NULL, &delay, FIELD(grace), "from the report to the action"},
@@ -438,6 +439,6 @@ const char *ht_action_name(enum ht_action which)
 
 const char *ht_class_name(enum ht_class class)
 {
-    static const char *const names[] = {"register", "context", "sync", "progress", "mpi"};
+    static const char *const names[] = {"register", "context", "sync", "progress", "mpi", "nccl"};
     return class < HT_CLASS_COUNT ? names[class] : "";
 }

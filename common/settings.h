@@ -21,13 +21,14 @@ enum ht_class {
     HT_CLASS_SYNC,
     HT_CLASS_PROGRESS,
     HT_CLASS_MPI,
+    HT_CLASS_NCCL,
     HT_CLASS_COUNT
 };
 
 /* Says whether the calls of a class wait for other processes. */
 static inline bool ht_class_waits_for_peers(enum ht_class class)
 {
-    return class == HT_CLASS_MPI || class == HT_CLASS_PROGRESS;
+    return class == HT_CLASS_MPI || class == HT_CLASS_NCCL || class == HT_CLASS_PROGRESS;
 }
 
 enum ht_action { HT_ACTION_REPORT, HT_ACTION_ABORT, HT_ACTION_CORE, HT_ACTION_STOP, HT_ACTION_COUNT };

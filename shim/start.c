@@ -14,10 +14,10 @@
 #include <pthread.h>
 #include <stdlib.h>
 
-extern const struct ht_api ht_libc_api, ht_mpi_api, ht_cuda_api, ht_verbs_api, ht_ucx_api;
+extern const struct ht_api ht_libc_api, ht_mpi_api, ht_nccl_api, ht_cuda_api, ht_verbs_api, ht_ucx_api;
 
 /* Hooks run in this order. libc is first, so that a fault is logged before the exit that it led to. */
-HT_LIST_APIS(&ht_libc_api, &ht_mpi_api, &ht_cuda_api, &ht_verbs_api, &ht_ucx_api);
+HT_LIST_APIS(&ht_libc_api, &ht_mpi_api, &ht_nccl_api, &ht_cuda_api, &ht_verbs_api, &ht_ucx_api);
 
 static void in_forked_child(void)
 {

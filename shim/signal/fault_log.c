@@ -59,6 +59,8 @@ static void log_fault(const struct ht_fault *fault, const struct ht_interruption
         ht_json_caller(&json, "handler", fault->handler);
     if (unfinished)
         ht_json_bool(&json, "unfinished", true);
+    if (fault->gave_up)
+        ht_json_bool(&json, "gave_up", true);
     if (fault->overflowed) {
         ht_json_bool(&json, "overflow", true);
         ht_json_int(&json, "stack_size", (int64_t)fault->overflowed);
@@ -118,6 +120,8 @@ void ht_fault_log_fatal(const struct ht_fault *fault, int end_signal)
     fatal.fault = *fault;
     fatal.end_signal = end_signal;
     if (ht_process_is_watched()) {
+        if (fault->signal == SIGABRT && (fatal.fault.gave_up = ht_watchdog_give_up()))
+            fatal.fault.began_us = ht_now_us(); /* it follows the stall */
         ht_interruption_take(&fatal.where, fault->context);
         ht_watchdog_delegate(log_fatal, NULL);
         if (end_signal)

@@ -13,6 +13,7 @@ struct ht_fault {
     uintptr_t alternate_stack; /* its base, if the signal took the thread there; else 0 */
     uintptr_t handler;         /* the program's, or 0 */
     bool blocks_signal;        /* while that runs */
+    bool gave_up;              /* it is the abort of a watchdog of the program's */
 };
 
 /* Signal handler, once. Logs a fault of the calling thread and the end of the process, by signal if

@@ -146,6 +146,8 @@ static void follow_polls(struct ht_watch *watch, const struct ht_sighting *seen,
         return;
     }
     watch->polled_at = sampler.now;
+    if (ht_call_info(seen->id)->manner != HT_MANNER_CALL)
+        watch->polled_id = seen->id;
     if (watch->streak.votes == 0)
         watch->polling_since = sampler.now - sampler.elapsed;
     sample.yielded = has_yielded(watch);

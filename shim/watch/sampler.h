@@ -19,6 +19,7 @@ struct __attribute__((may_alias)) ht_watch {
     int64_t completed_at, others_worked_at, checked_at;
 
     int64_t polled_at, polling_since;
+    uint32_t polled_id;
     uint32_t polls_before; /* as of the last sample that saw it achieve something */
     struct ht_streak streak;
     struct ht_hits hits;
@@ -31,6 +32,7 @@ struct __attribute__((may_alias)) ht_watch {
         int tid; /* 0 if there is none */
         enum { HT_LOGGED_NOTHING, HT_LOGGED_LISTENER, HT_LOGGED_STALL } logged;
         int64_t since;
+        int64_t given_up_at; /* or 0 */
         bool listener, forgiven;
     } stall;
 };

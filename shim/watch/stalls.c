@@ -16,6 +16,7 @@
 #include <string.h>
 
 #define BURST 20
+#define PATIENT_MS 1000 /* a thread that has polled in vain for less has no timeout of its own */
 #define RATION_MS 300000
 #define SAME_STALL_MS 5000 /* ranks that stall within this, or a timeout, share a round */
 
@@ -116,7 +117,9 @@ static bool judge_thread(struct ht_watch *watch, int64_t now)
     struct ht_overrun overrun;
     bool over = ht_watch_overrun(watch, &overrun);
 
-    if (stall->tid && (!over || stall->tid != watch->tid))
+    if (stall->given_up_at && stall->tid == watch->tid && watch->completed_at < stall->given_up_at)
+        return false;
+    if (stall->tid && (!over || stall->given_up_at || stall->tid != watch->tid))
         end_stall(stall, now);
     if (!over || (!stall->tid && !overrun.polling && ht_watch_drop_abandoned(watch, true)))
         return false;
@@ -169,6 +172,22 @@ void ht_stalls_judge(int64_t now)
         ht_job_spans_hosts() && ht_settings.grace < ht_control_lag() ? ht_control_lag() : ht_settings.grace;
     if (condemned && now - judge.condemning_since >= grace)
         ht_action_decide();
+}
+
+bool ht_stalls_give_up(int tid, int64_t now)
+{
+    struct ht_watch *watch = ht_watch_of(tid);
+
+    if (!watch || watch->completed_at > watch->polling_since ||
+        watch->polled_at - watch->polling_since < PATIENT_MS)
+        return false;
+    if (watch->stall.logged != HT_LOGGED_STALL) {
+        struct ht_overrun overrun = {watch->polled_id, watch->polling_since,
+                                     watch->polled_at - watch->polling_since, .polling = true};
+        log_stall(watch, &overrun, now);
+    }
+    watch->stall = (struct ht_stall){tid, HT_LOGGED_STALL, watch->polling_since, .given_up_at = now};
+    return true;
 }
 
 bool ht_stalls_are_condemning(void)

@@ -16,4 +16,9 @@ bool ht_stalls_are_condemning(void);
 /* After the action "stop": the stalls that caused it do not cause it again. */
 void ht_stalls_forgive(void);
 
+/* For a thread that is about to end the process or its communication. If it has long polled in vain, that is
+ * the program's own timeout: logs a stall, which lasts until the thread achieves something, and returns true.
+ */
+bool ht_stalls_give_up(int tid, int64_t now);
+
 #endif

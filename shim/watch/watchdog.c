@@ -29,6 +29,7 @@ static struct watchdog {
     uint32_t answered;
     struct ht_ration rounds;
     bool stopping;
+    int gave_up; /* the last thread that did */
 
     uint32_t request_taken, requests_posted, requests_done;
     void (*work)(void *context);
@@ -120,6 +121,23 @@ static void answer_rounds(void)
     ht_snapshot_log(
         &(struct ht_snapshot){.round = round.name, .reason = round.reason, .interval = INTERVAL_MS});
     ht_action_guard(false);
+}
+
+static void give_up(void *tid)
+{
+    if (!ht_stalls_give_up((int)(intptr_t)tid, dog.clock))
+        return;
+    HT_STORE(dog.gave_up, (int)(intptr_t)tid);
+    for (size_t i = 0; i < HT_COUNT(ht_node->round); i++)
+        answer_rounds();
+}
+
+bool ht_watchdog_give_up(void)
+{
+    int tid = ht_gettid();
+    if (ht_process_is_watched() && ht_self->polls)
+        ht_watchdog_delegate(give_up, (void *)(intptr_t)tid);
+    return HT_LOAD(dog.gave_up) == tid;
 }
 
 void ht_watchdog_run(void)

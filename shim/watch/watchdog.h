@@ -17,4 +17,9 @@ void ht_watchdog_stop(void);
  * bounded time. `context` must stay valid even after a timeout. Returns false if it was not done. */
 bool ht_watchdog_delegate(void (*work)(void *context), void *context);
 
+/* Any context but the hot path, before the calling thread aborts the process or its communication. A watchdog
+ * of the program's, such as PyTorch's, does that at its own timeout; then this has the stall and all stacks
+ * logged first, and returns true. */
+bool ht_watchdog_give_up(void);
+
 #endif

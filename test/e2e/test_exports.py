@@ -37,7 +37,7 @@ def versioned_verbs():
 
 
 def test_the_exports_are_exactly_the_watched_calls_and_these():
-    expected = {*NOT_IN_THE_TABLE, *versioned_verbs(), *(row[0] for row in rows("cuda") + rows("ucx"))}
+    expected = {*NOT_IN_THE_TABLE, *versioned_verbs(), *(row[0] for row in rows("cuda") + rows("nccl") + rows("ucx"))}
     for name, _, _, _, _, large, *_ in rows("mpi"):
         expected |= {prefix + name + suffix for prefix in ("", "P") for suffix in ("", "_c")[: 1 + int(large)]}
     assert exports_of(LIBRARY) == expected

@@ -248,6 +248,16 @@ static CUresult perform(enum ht_cuda_role role, const uintptr_t *given, const ui
     }
 }
 
+/* Defined by a library that queues work, as the test NCCL does. */
+bool fake_cuda_work_is_pending(void) __attribute__((weak));
+
+static bool awaits_work(const char *name)
+{
+    while (strstr(name, "Synchronize") && fake_cuda_work_is_pending())
+        usleep(2000);
+    return strstr(name, "Query") && fake_cuda_work_is_pending();
+}
+
 static CUresult answer(const char *name, enum ht_cuda_role role, const uintptr_t *given,
                        const uintptr_t *recorded)
 {
@@ -267,6 +277,8 @@ static CUresult answer(const char *name, enum ht_cuda_role role, const uintptr_t
         return 0;
     if (steered("FAKE_CUDA_HANG", name, &word, &after) && __sync_fetch_and_add(&entries, 1) >= after &&
         hang(word))
+        return HT_CUDA_NOT_READY;
+    if (fake_cuda_work_is_pending && awaits_work(name))
         return HT_CUDA_NOT_READY;
     if (steered("FAKE_CUDA_FAIL", name, &word, &times) && __sync_fetch_and_add(&failures, 1) < times) {
         errno = ENOMEM;

@@ -8,7 +8,7 @@ const struct ht_api ht_cuda_api = {
     .describe_call = ht_cuda_describe,
     .describe_process = ht_cuda_describe_process,
     .error_name = ht_cuda_error_name,
-    .libraries = (const char *const[]){"libcuda.", "libcudart", "libgdrapi", "libnccl", NULL},
-    .rank_libraries = (const char *const[]){"libcuda.", "libnccl", "libtorch", NULL},
+    .libraries = (const char *const[]){"libcuda.", "libcudart", "libgdrapi", NULL},
+    .rank_libraries = (const char *const[]){"libcuda.", "libtorch", NULL},
     .symbols = (const char *const[]){"cu", NULL},
 };

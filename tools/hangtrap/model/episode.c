@@ -395,3 +395,12 @@ struct ht_episodes ht_find_episodes(const struct ht_job *job)
         HT_PUSH(episodes.recovered, recovered_episode(job, stalls.recovered.items[i]));
     return episodes;
 }
+
+bool ht_has_waited_long(const struct ht_snapshot *snapshot, const struct ht_thread *thread,
+                        const struct ht_episode *episode)
+{
+    /* One that has moved is in a later call than the one that stalled. */
+    if ((thread->stalled && !thread->moved) || ht_number(thread->call, "seconds", 0) >= HT_LONG_WAIT)
+        return true;
+    return episode->kind == HT_EPISODE_STALL && ht_get(snapshot->event->record, "interval") && !thread->moved;
+}

@@ -55,4 +55,10 @@ struct ht_episodes ht_find_episodes(const struct ht_job *job);
 /* Returns a view of the job by one round of snapshots. */
 struct ht_episode *ht_round_episode(const struct ht_job *job, const char *round);
 
+#define HT_LONG_WAIT 1.0 /* seconds; a job that is killed or dumped is always in some shorter wait */
+
+/* Says whether a thread has been in its call for long enough to mean something. */
+bool ht_has_waited_long(const struct ht_snapshot *snapshot, const struct ht_thread *thread,
+                        const struct ht_episode *episode);
+
 #endif

@@ -176,9 +176,11 @@ static void add_steps(const struct ht_job *job, struct ht_finding *finding, cons
     for (size_t i = 0; i < steps->count && i < SHOWN_STEPS; i++) {
         const struct step *step = &steps->items[i];
         bool collective = step->operation->kind == HT_OP_COLLECTIVE;
-        ht_evidence(finding, "Rank %d is in %s at %s%s.", step->rank, ht_operation_text(job, step->operation),
-                    ht_line_of(job, step->operation->thread),
-                    collective ? ht_sprintf(", which rank %d has not reached", step->next) : "");
+        const char *behind = step->operation->absent
+                                 ? ht_sprintf("; rank %d has not reached it", step->next)
+                                 : ht_sprintf(", which rank %d has not reached", step->next);
+        ht_evidence(finding, "Rank %d %s%s.", step->rank, ht_waits_in(job, step->operation),
+                    collective ? behind : "");
     }
     if (steps->count > SHOWN_STEPS)
         ht_evidence(finding, "So it goes on through %s, back to rank %d.",

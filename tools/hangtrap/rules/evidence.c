@@ -3,6 +3,8 @@
 #include "tools/hangtrap/waits/search.h"
 #include "tools/hangtrap/waits/translators.h"
 
+#include <string.h>
+
 /* A job that is killed before any timeout is called stuck only if it has waited for this many seconds, or for
  * this share of its life. */
 #define TELLING_WAIT 60.0
@@ -60,6 +62,32 @@ static const struct ht_frame *commonest_place(const struct ht_graph *graph, cons
     return commonest;
 }
 
+/* Returns "it at train.py:204" if the waiters queued a collective there that a culprit has not come to, and
+ * have gone on to wait for their GPUs. Where only some did, the text names them. Else NULL. */
+static const char *common_queueing(const struct ht_graph *graph, const struct ht_ranks *waiters,
+                                   const struct ht_ranks *culprits)
+{
+    const struct ht_operation *first = NULL;
+    size_t alike = 0;
+
+    for (size_t i = 0; i < waiters->count; i++) {
+        const struct ht_operation *operation = graph->vertices.items[waiters->items[i]].operations.items;
+        if (!operation || !operation->absent || ht_is(operation->call, "class", "nccl"))
+            return NULL;
+        if (operation->kind != HT_OP_COLLECTIVE || !operation->absent->count ||
+            !ht_ranks_has(culprits, operation->absent->items[0]))
+            continue;
+        first = first ? first : operation;
+        alike += operation->absent == first->absent &&
+                 strcmp(ht_queued_at(graph->job, operation), ht_queued_at(graph->job, first)) == 0;
+    }
+    if (!first)
+        return NULL;
+    return ht_sprintf("%s%s%s", alike == waiters->count ? "it" : "work that depends on it, ",
+                      alike == waiters->count ? "" : ht_sprintf("%zu of them that very call", alike),
+                      ht_queued_at(graph->job, first));
+}
+
 void ht_evidence_waiters(struct ht_case *c, struct ht_finding *finding)
 {
     const struct ht_graph *graph = ht_graph_of(c);
@@ -74,9 +102,16 @@ void ht_evidence_waiters(struct ht_case *c, struct ht_finding *finding)
                         : there == waiters.count ? ht_at_frame(place)
                                                  : ht_sprintf(", %zu of them%s", there, ht_at_frame(place));
 
-    ht_evidence(finding, "%s %s for %s%s.",
-                all ? ht_sprintf("The other %zu ranks", waiters.count) : ht_capital(ht_ranks_text(&waiters)),
-                ht_agree(&waiters, "waits", "wait"), ht_agree(&finding->ranks, "it", "them"), where);
+    const char *who =
+        all ? ht_sprintf("The other %zu ranks", waiters.count) : ht_capital(ht_ranks_text(&waiters));
+    const char *queued = common_queueing(graph, &waiters, &finding->ranks);
+
+    if (queued)
+        ht_evidence(finding, "%s queued %s, and %s%s.", who, queued,
+                    ht_agree(&waiters, "waits for its GPU", "wait for their GPUs"), where);
+    else
+        ht_evidence(finding, "%s %s for %s%s.", who, ht_agree(&waiters, "waits", "wait"),
+                    ht_agree(&finding->ranks, "it", "them"), where);
 }
 
 static void add_sends(struct ht_operations *sends, const struct ht_operations *operations, int receiver)
@@ -89,6 +124,9 @@ static void add_sends(struct ht_operations *sends, const struct ht_operations *o
 struct ht_operations ht_sends_between(const struct ht_graph *graph, const struct ht_translator *api,
                                       int sender, int receiver)
 {
+    if (api->add_queued)
+        return (struct ht_operations){0};
+
     const struct ht_vertex *vertex = &graph->vertices.items[sender];
     const struct ht_event *finalize = ht_last_event(graph->episode->ranks[sender].process, "mpi_finalize");
     const struct ht_value *calls = ht_get(vertex->thread, "recent");
@@ -110,4 +148,20 @@ const char *ht_misfit(const struct ht_operation *receive, const struct ht_operat
     if (receive->group != send->group)
         return "another communicator";
     return receive->tag != HT_ANY && receive->tag != send->tag ? "another tag" : NULL;
+}
+
+const char *ht_queued_at(const struct ht_job *job, const struct ht_operation *operation)
+{
+    const struct ht_frame *place = operation->site ? ht_place_of(job, operation->site) : NULL;
+    return place && place->user ? ht_sprintf(" at %s", ht_frame_line(place)) : "";
+}
+
+const char *ht_waits_in(const struct ht_job *job, const struct ht_operation *operation)
+{
+    const char *text = ht_operation_text(job, operation), *line = ht_line_of(job, operation->thread);
+
+    if (!operation->absent || ht_is(operation->call, "name", operation->name))
+        return ht_sprintf("is in %s at %s", text, line);
+    return ht_sprintf("waits at %s for %s, which it queued%s", line, text,
+                      *ht_queued_at(job, operation) ? ht_queued_at(job, operation) : " earlier");
 }

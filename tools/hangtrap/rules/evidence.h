@@ -27,4 +27,11 @@ struct ht_operations ht_sends_between(const struct ht_graph *graph, const struct
 /* Returns how a send fails to fit a receive, such as "another tag", or NULL if it does fit. */
 const char *ht_misfit(const struct ht_operation *receive, const struct ht_operation *send);
 
+/* " at train.py:204" for an operation that was queued there, else "". */
+const char *ht_queued_at(const struct ht_job *job, const struct ht_operation *operation);
+
+/* "is in MPI_Send to rank 1 (tag 7) at a.c:9", "waits at a.c:12 for ncclAllReduce #3, which it queued at
+ * a.c:9" */
+const char *ht_waits_in(const struct ht_job *job, const struct ht_operation *operation);
+
 #endif

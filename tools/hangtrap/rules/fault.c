@@ -153,6 +153,11 @@ void ht_rule_fault(struct ht_case *c)
     const char *summary = ht_sprintf("%s %s%s%s", ht_process_text(fault->process), what, place ? " in " : "",
                                      place ? ht_frame_text(place) : "");
 
+    if (ht_flag(fault->record, "gave_up")) {
+        ht_remark(c, "The program's own watchdog gave up waiting, and ended %s with SIGABRT.",
+                  ht_process_text(fault->process));
+        return;
+    }
     if (ht_fault_is_late(fault)) {
         ht_remark(c, "When the job was already ending, %s.", summary);
         return;

@@ -199,24 +199,27 @@ static void report_waited_for(struct ht_case *c, const struct search *search)
     const struct ht_value *thread = example.operation ? example.operation->thread : waiter->thread;
     const struct ht_value *finalizer = graph->vertices.items[example.early].thread;
     const struct ht_proc *process = c->job->ranks[example.early];
-    bool exited = !ht_last_event(process, "mpi_finalize");
+    bool exited = !ht_last_event(process, "mpi_finalize"), uses_mpi = ht_last_event(process, "mpi_init");
 
     struct ht_finding *finding =
         ht_find(c, confidence_in(search), "%s %s while rank %d still waits for %s",
                 ht_ranks_on_hosts(c->job, &search->early),
-                exited ? how_they_exited(c->job, &search->early) : "called MPI_Finalize", example.waiter,
-                ht_agree(&search->early, "it", search->needed_only ? "them" : "one of them"));
+                !uses_mpi ? "exited"
+                : exited  ? how_they_exited(c->job, &search->early)
+                          : "called MPI_Finalize",
+                example.waiter, ht_agree(&search->early, "it", search->needed_only ? "them" : "one of them"));
     finding->ranks = search->early;
-    ht_evidence(finding, "Rank %d is in %s at %s.", example.waiter,
-                example.operation ? ht_operation_text(c->job, example.operation)
-                                  : ht_string(ht_call_of(thread), "name"),
-                ht_line_of(c->job, thread));
+    if (example.operation)
+        ht_evidence(finding, "Rank %d %s.", example.waiter, ht_waits_in(c->job, example.operation));
+    else
+        ht_evidence(finding, "Rank %d is in %s at %s.", example.waiter, ht_string(ht_call_of(thread), "name"),
+                    ht_line_of(c->job, thread));
     if (ht_stage_of(ht_call_of(finalizer)) == HT_FINALIZES)
         ht_evidence(finding, "Rank %d is in %s at %s.", example.early,
                     ht_string(ht_call_of(finalizer), "name"), ht_line_of(c->job, finalizer));
-    if (example.operation && example.operation->kind == HT_OP_RECEIVE)
+    if (example.operation && example.operation->kind == HT_OP_RECEIVE && !example.operation->absent)
         add_last_sends(graph, finding, example);
-    if (exited) {
+    if (exited && uses_mpi) {
         add_exit(c, finding, process);
     } else if (example.operation && ht_is_message(example.operation)) {
         ht_advise(

@@ -13,6 +13,7 @@
 struct camp {
     const char *name; /* interned, and without the API's prefix */
     int root;
+    int64_t bytes; /* or -1 */
     struct ht_ranks ranks;
 };
 
@@ -71,9 +72,11 @@ static struct camp *camp_for(struct census *census, uint64_t group, uint32_t num
     place = ht_map_at(&census->camps, (uintptr_t)collective, (uintptr_t)ht_intern(word, length));
     if (!*place) {
         struct camp *camp = *place = HT_NEW(struct camp, 1);
-        size_t name_length = strcspn(word, ": ");
+        size_t name_length = strcspn(word, ":/ ");
+        const char *bytes = memchr(word, '/', length);
+        camp->bytes = bytes ? strtoll(bytes + 1, NULL, 10) : -1;
         camp->name = ht_intern(word, name_length);
-        camp->root = name_length < length ? (int)strtol(word + name_length + 1, NULL, 10) : HT_NOBODY;
+        camp->root = word[name_length] == ':' ? (int)strtol(word + name_length + 1, NULL, 10) : HT_NOBODY;
         HT_PUSH(collective->camps, camp);
     }
     return *place;
@@ -90,6 +93,23 @@ static void count_history(struct census *census, const struct history *history)
         for (size_t i = 0; i < history->ranks.count; i++)
             HT_PUSH(camp->ranks, history->ranks.items[i]);
         at += length;
+    }
+}
+
+static void count_queued(struct census *census, const struct ht_graph *graph)
+{
+    for (int rank = 0; rank < graph->job->size; rank++) {
+        const struct ht_operations *queued = &graph->vertices.items[rank].queued;
+        for (const struct ht_operation *each = queued->items; each < queued->items + queued->count; each++) {
+            char word[128];
+            if (each->api != census->api || each->kind != HT_OP_COLLECTIVE || each->number == 0 ||
+                !ht_starts_with(each->name, each->api->prefix))
+                continue;
+            HT_FORMAT(word, "%s:%d/%ld", each->name + strlen(each->api->prefix), each->peer,
+                      (long)each->bytes);
+            struct camp *camp = camp_for(census, each->group, each->number, word, strlen(word));
+            HT_PUSH(camp->ranks, rank);
+        }
     }
 }
 
@@ -120,8 +140,9 @@ static int largest_first(const void *a, const void *b)
 
 static const char *camp_text(const struct ht_translator *api, const struct camp *camp)
 {
-    return ht_sprintf(camp->root == HT_NOBODY ? "%s%s" : "%s%s with root %d", api->prefix, camp->name,
-                      camp->root);
+    return ht_sprintf("%s%s%s%s", api->prefix, camp->name,
+                      camp->bytes < 0 ? "" : ht_sprintf(" of %s", ht_bytes((uint64_t)camp->bytes)),
+                      camp->root == HT_NOBODY ? "" : ht_sprintf(" with root %d", camp->root));
 }
 
 /* Returns " at solver.c:204" if a snapshot still holds that collective's call, else "". */
@@ -129,6 +150,16 @@ static const char *place_text(struct ht_case *c, const struct collective *collec
 {
     const struct ht_value *thread = ht_graph_of(c)->vertices.items[rank].thread;
     const struct ht_value *recent = ht_get(thread, "recent");
+    const struct ht_operations *queued = &ht_graph_of(c)->vertices.items[rank].queued;
+
+    for (const struct ht_operation *each = queued->items; each < queued->items + queued->count; each++) {
+        if (each->kind == HT_OP_COLLECTIVE && each->group == collective->group &&
+            each->number == collective->number)
+            return ht_sprintf("%s%s", ht_queued_at(c->job, each),
+                              ht_call_of(thread)
+                                  ? ht_sprintf("; rank %d waits at %s", rank, ht_line_of(c->job, thread))
+                                  : "");
+    }
 
     for (size_t i = 0; i <= ht_length(recent); i++) {
         const struct ht_value *call = i ? ht_at(recent, i - 1) : ht_call_of(thread);
@@ -151,7 +182,7 @@ static void report(struct ht_case *c, const struct ht_translator *api, struct co
 
     struct camp **camps = collective->camps.items;
     bool tie = camps[0]->ranks.count == camps[1]->ranks.count;
-    size_t size = ht_members_of(c->job, collective->group).count;
+    size_t size = (size_t)ht_int(ht_definition(c->job, "comm", collective->group), "size", 0);
     const char *which =
         ht_sprintf("collective #%u%s", collective->number, api->on_group(c->job, collective->group));
     struct ht_ranks odd = {0};
@@ -179,7 +210,8 @@ static void report(struct ht_case *c, const struct ht_translator *api, struct co
         ht_evidence(finding, "    and there are %zu more variants", collective->camps.count - SHOWN_CAMPS);
     ht_advise(finding,
               camps[0]->name == camps[1]->name
-                  ? "pass the same root on every rank."
+                  ? camps[0]->root == camps[1]->root ? "pass the same count and datatype on every rank."
+                                                     : "pass the same root on every rank."
                   : "look for a collective that only some ranks call, or that they call in another order.");
 }
 
@@ -197,7 +229,10 @@ static void compare_histories(struct ht_case *c, const struct ht_translator *api
     uint64_t reported_group = 0;
     int reported = 0;
 
-    gather_histories(&census, c);
+    if (api->add_queued)
+        count_queued(&census, ht_graph_of(c));
+    else
+        gather_histories(&census, c);
     for (size_t i = 0; i < census.histories.count; i++)
         count_history(&census, census.histories.items[i]);
     HT_SORT(census.collectives, by_group_and_number);

@@ -15,6 +15,8 @@ static const char *what_it_holds_up(const struct ht_graph *graph, const struct h
         return ht_sprintf("never reached %s", ht_vertex_text(graph, ends->waiter));
     if (!operation || !ht_is_message(operation) || ends->ranks.count > 1)
         return ht_sprintf("%s been outside MPI while others wait", has);
+    if (operation->absent)
+        return ht_sprintf("has not queued the other half of rank %d's %s", ends->waiter, operation->name);
     return ht_sprintf("has been outside MPI while rank %d waits to %s it", ends->waiter,
                       operation->kind == HT_OP_SEND ? "send to" : "receive from");
 }
@@ -117,16 +119,21 @@ void ht_rule_straggler(struct ht_case *c)
     bool likely =
         c->episode->kind == HT_EPISODE_STALL && (ends.edge->needed || vertex->seconds >= waited / 2);
     struct activity activity = activity_of(vertex->thread);
+    const struct ht_translator *api =
+        ends.edge->operation ? ends.edge->operation->api : graph->vertices.items[ends.waiter].api;
     struct ht_finding *finding =
         ht_find(c, likely ? HT_LIKELY : HT_POSSIBLE, "%s %s", ht_ranks_on_hosts(c->job, &ends.ranks),
                 what_it_holds_up(graph, &ends));
     finding->ranks = ends.ranks;
     ht_locate(finding, rank, vertex->thread);
     ht_evidence_waiters(c, finding);
-    if (ends.edge->operation)
+    if (ends.edge->operation && ends.edge->operation->absent)
+        ht_evidence(finding, "Rank %d %s.", ends.waiter, ht_waits_in(c->job, ends.edge->operation));
+    else if (ends.edge->operation)
         ht_evidence(finding, "Rank %d is in %s.", ends.waiter,
                     ht_operation_text(c->job, ends.edge->operation));
-    ht_evidence(finding, "Rank %d has been %s, outside MPI%s:", rank, activity.doing,
+    ht_evidence(finding, "Rank %d has been %s%s%s:", rank, activity.doing,
+                api && api->add_queued ? "" : ", outside MPI",
                 vertex->seconds > 0 ? ht_sprintf(", for %s", ht_duration(vertex->seconds)) : "");
     ht_evidence_trace(finding, ht_trace_of(c->job, vertex->thread));
     if (c->episode->recovered)

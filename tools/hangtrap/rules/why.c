@@ -1,5 +1,7 @@
 #include "tools/hangtrap/rules/why.h"
 
+#include "tools/hangtrap/waits/streams.h"
+
 #include <inttypes.h>
 #include <stdarg.h>
 #include <string.h>
@@ -53,7 +55,7 @@ struct ht_clues ht_fault_clues(const struct ht_case *c, ht_clue_test *test)
     return settled(&clues);
 }
 
-struct ht_clues ht_stall_clues(const struct ht_case *c, ht_clue_test *test)
+struct ht_clues ht_stall_clues(struct ht_case *c, ht_clue_test *test)
 {
     struct ht_clues clues = {0};
 
@@ -65,7 +67,8 @@ struct ht_clues ht_stall_clues(const struct ht_case *c, ht_clue_test *test)
                 continue;
             struct ht_clue clue = clue_of(c->job, view->snapshot->event->process, thread->record);
             clue.snapshot = view->snapshot;
-            if (test(c->job, &clue))
+            if (test(c->job, &clue) && !(ht_is(thread->call, "class", "sync") &&
+                                         ht_gpu_waits_for_ranks(&ht_graph_of(c)->vertices.items[rank])))
                 add_clue(&clues, &clue, HT_CERTAIN, 0);
         }
     }

@@ -28,8 +28,8 @@ typedef bool ht_clue_test(const struct ht_job *job, const struct ht_clue *clue);
 /* Each returns the clues that pass `test`, among: the episode's faults; */
 struct ht_clues ht_fault_clues(const struct ht_case *c, ht_clue_test *test);
 
-/* the threads that are past their timeout; */
-struct ht_clues ht_stall_clues(const struct ht_case *c, ht_clue_test *test);
+/* the threads that are past their timeout, unless they wait for a GPU that waits for other ranks; */
+struct ht_clues ht_stall_clues(struct ht_case *c, ht_clue_test *test);
 
 /* events such as `failure`, if the job went wrong afterwards or a retry succeeded; */
 struct ht_clues ht_failure_clues(const struct ht_case *c, const char *type, ht_clue_test *test);

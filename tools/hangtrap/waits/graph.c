@@ -94,11 +94,15 @@ static int collective_vertex(struct builder *b, const struct ht_operation *opera
                                                   .name = operation->name,
                                                   .group = operation->group,
                                                   .number = operation->number,
-                                                  .numbered = true});
+                                                  .numbered = !operation->absent || operation->number});
         *ht_map_at(&b->collectives, operation->group, operation->number) = index;
 
-        struct group *group = group_with(b, operation->group);
-        HT_PUSH(group->collectives, (struct collective){*index, operation});
+        for (size_t i = 0; operation->absent && i < operation->absent->count; i++)
+            add_edge(b, *index, operation->absent->items[i], true, NULL);
+        if (!operation->absent) {
+            struct group *group = group_with(b, operation->group);
+            HT_PUSH(group->collectives, (struct collective){*index, operation});
+        }
     }
     return *index;
 }
@@ -310,6 +314,9 @@ struct ht_graph *ht_build_graph(const struct ht_job *job, const struct ht_episod
     *graph = (struct ht_graph){.job = job, .episode = episode};
     for (int rank = 0; rank < job->size; rank++)
         HT_PUSH(graph->vertices, ht_rank_vertex(job, episode, rank));
+    for (const struct ht_translator *const *api = ht_translators; *api; api++)
+        if ((*api)->add_queued)
+            (*api)->add_queued(graph);
     ht_connect_graph(graph);
     return graph;
 }
@@ -323,6 +330,6 @@ const char *ht_vertex_text(const struct ht_graph *graph, int vertex)
     if (v->kind == HT_ANY_MEMBER)
         return ht_sprintf("any rank%s", v->api->on_group(graph->job, v->group));
     if (!v->numbered)
-        return v->name;
+        return ht_sprintf("%s%s", v->name, v->api ? v->api->on_group(graph->job, v->group) : "");
     return ht_sprintf("%s #%u%s", v->name, v->number, v->api->on_group(graph->job, v->group));
 }

@@ -246,5 +246,6 @@ static void match_api(struct ht_graph *graph, const struct ht_translator *api)
 void ht_match_messages(struct ht_graph *graph)
 {
     for (const struct ht_translator *const *api = ht_translators; *api; api++)
-        match_api(graph, *api);
+        if (!(*api)->add_queued)
+            match_api(graph, *api);
 }

@@ -142,6 +142,7 @@ static bool counts_traffic(const struct ht_proc *process)
 }
 
 const struct ht_translator ht_mpi_translator = {
+    .name = "MPI",
     .class = "mpi",
     .translate = translate,
     .stage_of = stage_of,

@@ -70,6 +70,10 @@ static const char *detail_of(const struct ht_operation *operation)
         return operation->peer >= 0 ? ht_sprintf("#%u (root %d)", operation->number, operation->peer)
                                     : ht_sprintf("#%u", operation->number);
 
+    if (operation->tag == HT_NOBODY)
+        return ht_sprintf("%s rank %d (%s)", operation->kind == HT_OP_SEND ? "to" : "from", operation->peer,
+                          ht_bytes((uint64_t)operation->bytes));
+
     const char *peer = operation->peer == HT_ANY ? "any rank" : ht_sprintf("rank %d", operation->peer);
     const char *tag = operation->tag == HT_ANY ? "any tag" : ht_sprintf("tag %d", operation->tag);
     const char *size = operation->bytes < 0 ? "" : ht_sprintf(", %s", ht_bytes((uint64_t)operation->bytes));
@@ -79,6 +83,7 @@ static const char *detail_of(const struct ht_operation *operation)
 const char *ht_operation_text(const struct ht_job *job, const struct ht_operation *operation)
 {
     const char *wait = operation->request ? ht_sprintf("%s for ", ht_string(operation->call, "name")) : "";
-    return ht_sprintf("%s%s %s%s", wait, operation->name, detail_of(operation),
-                      operation->api->on_group(job, operation->group));
+    bool joins = operation->absent && operation->number == 0;
+    return ht_sprintf("%s%s%s%s%s", wait, operation->name, joins ? "" : " ",
+                      joins ? "" : detail_of(operation), operation->api->on_group(job, operation->group));
 }

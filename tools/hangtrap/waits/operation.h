@@ -3,6 +3,7 @@
 #ifndef HT_OPERATION_H
 #define HT_OPERATION_H
 
+#include "tools/hangtrap/base/ranks.h"
 #include "tools/hangtrap/model/model.h"
 
 enum { HT_WORLD = 1 /* the group of all ranks */, HT_ANY = -1, HT_NOBODY = -2 };
@@ -41,8 +42,8 @@ struct ht_operation {
     bool request;  /* an earlier call started it */
 
     /* Sends and receives. */
-    bool probe; /* it waits for a message that no receive has taken */
-    int tag;
+    bool probe;     /* it waits for a message that no receive has taken */
+    int tag;        /* HT_NOBODY if its API has none */
     uint32_t later; /* how many more the rank has started since, in its channel and direction */
     enum ht_send_mode mode;
     enum ht_match match;
@@ -50,6 +51,10 @@ struct ht_operation {
     /* Collectives. */
     uint32_t number;
     enum ht_needs needs;
+
+    /* Those that were queued on a GPU; `call` is then the wait for that GPU. Else both are NULL. */
+    const struct ht_value *site;   /* where it was queued, if that is known */
+    const struct ht_ranks *absent; /* who has yet to come to it */
 
     const char *name; /* of the call that started it */
     const struct ht_translator *api;
@@ -71,8 +76,16 @@ enum ht_coverage {
 
 enum ht_stage { HT_RUNS, HT_INITIALIZES, HT_FINALIZES };
 
+struct ht_graph;
+
 /* All that is known about one API. */
 struct ht_translator {
+    const char *name;
+
+    /* For an API whose calls only queue work: adds the waits for that to a graph's ranks. It then needs no
+     * member below but `on_group`, `prefix` and `cycle_advice`. */
+    void (*add_queued)(struct ht_graph *graph);
+
     const char *class; /* of its calls in the log */
 
     /* Appends the operations of a call. */

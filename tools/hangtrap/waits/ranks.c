@@ -13,7 +13,6 @@
 
 #define MISSED_BEATS 3
 #define OLD_SLOTS 64       /* threads that a process could time, before snapshots had `untimed_threads` */
-#define LONG_WAIT 1.0      /* seconds; a job that is killed or dumped is always in some shorter wait */
 #define COMPUTING_CPU 0.05 /* of a core, which it may share with many spinning ranks */
 
 const struct ht_value *ht_call_of(const struct ht_value *thread)
@@ -74,14 +73,6 @@ static bool communicates(const struct ht_value *call)
     return ht_translator_of(call) || ht_is(call, "class", "progress");
 }
 
-static bool has_waited_long(const struct ht_thread *thread, const struct ht_episode *episode, bool sampled)
-{
-    /* One that has moved is in a later call than the one that stalled. */
-    if ((thread->stalled && !thread->moved) || ht_number(thread->call, "seconds", 0) >= LONG_WAIT)
-        return true;
-    return episode->kind == HT_EPISODE_STALL && sampled && !thread->moved;
-}
-
 bool ht_computes(const struct ht_value *thread)
 {
     const char *states = ht_string(thread, "states");
@@ -90,7 +81,7 @@ bool ht_computes(const struct ht_value *thread)
 
 static bool lately_communicated(const struct ht_snapshot *snapshot, const struct ht_thread *thread)
 {
-    if (ht_number(snapshot->event->record, "quiet", LONG_WAIT) >= LONG_WAIT || !thread->moved)
+    if (ht_number(snapshot->event->record, "quiet", HT_LONG_WAIT) >= HT_LONG_WAIT || !thread->moved)
         return false;
     const struct ht_value *recent = ht_get(thread->record, "recent");
     for (size_t i = 0; i < ht_length(recent); i++)
@@ -141,7 +132,7 @@ static struct ht_vertex from_snapshot(const struct ht_job *job, const struct ht_
         enum ht_work work = thread->call ? HT_NO_WORKER : ht_work_of(job, thread->record);
         if (!thread->main && ht_is(thread->call, "class", "progress"))
             continue; /* a progress thread polls for ever, and waits for nobody */
-        if (communicates(thread->call) && has_waited_long(thread, episode, sampled))
+        if (communicates(thread->call) && ht_has_waited_long(snapshot, thread, episode))
             add_wait(&vertex, job, thread->record, thread->main);
         else if (communicates(thread->call) || lately_communicated(snapshot, thread))
             busy = true;

@@ -1,13 +1,14 @@
 #include "tools/hangtrap/waits/translators.h"
 
 #include "tools/hangtrap/waits/mpi.h"
+#include "tools/hangtrap/waits/nccl.h"
 
-const struct ht_translator *const ht_translators[] = {&ht_mpi_translator, NULL};
+const struct ht_translator *const ht_translators[] = {&ht_mpi_translator, &ht_nccl_translator, NULL};
 
 const struct ht_translator *ht_translator_of(const struct ht_value *call)
 {
     for (const struct ht_translator *const *api = ht_translators; *api; api++)
-        if (ht_is(call, "class", (*api)->class))
+        if ((*api)->class && ht_is(call, "class", (*api)->class))
             return *api;
     return NULL;
 }

@@ -41,6 +41,8 @@ struct ht_vertex {
         *thread; /* the record of the thread that waits, else of the one that matters most */
     const struct ht_value *counts;   /* the record that counts its collectives and messages, or NULL */
     struct ht_operations operations; /* thread by thread */
+    struct ht_operations queued;     /* the last that it queued on its GPU, finished or not */
+    bool gpu_held_up;                /* one of those cannot finish until another rank acts */
     int waits;                       /* how many of its threads wait, or might unseen */
     bool cut;                        /* a limit of the shim hides some of what it waits for */
     bool may_end;                    /* one of its waits may end with no further call by any rank */
