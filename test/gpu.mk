@@ -9,3 +9,4 @@ check-gpu: all
 
 bench-gpu: all
 	BUILD='$(BUILD)' PYTHONPATH=test $(PYTHON) test/bench/gpu.py
+	BUILD='$(BUILD)' PYTHONPATH=test $(PYTHON) test/bench/nccl.py
