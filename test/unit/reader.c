@@ -1,12 +1,15 @@
 /* Links: tools/hangtrap/base/pool.c tools/hangtrap/base/parse.c tools/hangtrap/base/value.c
+ * tools/hangtrap/base/skeleton.c
  * tools/hangtrap/base/ranks.c tools/hangtrap/base/strings.c tools/hangtrap/base/escape.c common/text.c
- * -ljansson */
+ * -ljansson -lm */
 #include "test/unit/unit.h"
 #include "tools/hangtrap/base/escape.h"
 #include "tools/hangtrap/base/ranks.h"
 #include "tools/hangtrap/base/strings.h"
-#include "tools/hangtrap/base/value.h"
+#include "tools/hangtrap/base/value_layout.h"
 
+#include <jansson.h>
+#include <math.h>
 #include <pthread.h>
 #include <string.h>
 
@@ -35,14 +38,84 @@ START_TEST(wrong_kinds_read_as_missing)
 }
 END_TEST
 
-START_TEST(deferred_arrays_read_like_any_other)
+static bool is_alike(const struct ht_value *value, json_t *json)
 {
-    const struct ht_value *record = parse("[{\"n\":0,\"recent\":[{\"name\":\"a]\"}]},{\"n\":1,\"recent\":[]},"
-                                          "{\"n\":2,\"recent\":[\"\\\"]\"]}]");
-    ck_assert_str_eq(ht_string(ht_at(ht_get(ht_at(record, 0), "recent"), 0), "name"), "a]");
-    ck_assert_str_eq(ht_show(record), "[n=0 recent=[[name=a]]]], [n=1 recent=[]], [n=2 recent=[\"]]]");
-    ck_assert_ptr_null(parse("{\"n\":0,\"recent\":[{\"name\":\"a"));
-    ck_assert_ptr_null(ht_get(parse("{\"n\":0,\"recent\":[1 2]}"), "recent"));
+    size_t count = json_array_size(json) + json_object_size(json);
+    void *member = json_object_iter(json);
+    double number = json_number_value(json);
+
+    if (ht_length(value) != count || json_is_array(json) != (value->kind == HT_ARRAY) ||
+        json_is_object(json) != (value->kind == HT_OBJECT))
+        return false;
+    for (size_t i = 0; i < count; i++, member = json_object_iter_next(json, member))
+        if (!is_alike(ht_at(value, i), member ? json_object_iter_value(member) : json_array_get(json, i)) ||
+            (member && strcmp(ht_key_at(value, i), json_object_iter_key(member)) != 0))
+            return false;
+    if (json_is_integer(json))
+        return ht_int(value, NULL, INT64_MIN) == json_integer_value(json);
+    if (json_is_real(json))
+        return fabs(number) >= 1e15 ||
+               fabs(ht_number(value, NULL, NAN) - number) <= 1e-6 + fabs(number) * 1e-11;
+    return json_is_string(json) ? ht_is(value, NULL, json_string_value(json))
+                                : ht_flag(value, NULL) == json_is_true(json);
+}
+
+/* Returns true if the text is valid. */
+static bool check_against_jansson(const char *text)
+{
+    json_error_t error;
+    json_t *json = json_loads(text, JSON_ALLOW_NUL | JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, &error);
+    const struct ht_value *value = parse(text);
+    bool valid = json;
+
+    if (!json && json_error_code(&error) == json_error_duplicate_key)
+        return false; /* JSON does not say which one counts */
+    if (valid ? !value || !is_alike(value, json) : value != NULL)
+        ck_abort_msg("misread: %s", text);
+    json_decref(json);
+    return valid;
+}
+
+START_TEST(templates_change_nothing_that_jansson_would_read)
+{
+    static const char sample[] =
+        "{\"v\":1,\"t\":1798203837.593,\"u\":-0.0,\"k\":[0,-12,0.1,1e3,true,null,[],{}],\"#1\":\"\\n\","
+        "\"9f\":{\"c\":\"x y\",\"g\":\"\",\"h\":999999999999999,\"i\":-4611686018427387904}}";
+    static const char bytes[] = "{}[]\",:.-+eE0159abcdtvu#?\\ \t\x7f\xc3";
+    unsigned seed = 1, valid = 0, tries = 20000;
+
+    ck_assert(check_against_jansson(sample));
+    for (unsigned i = 0; i < tries; i++) {
+        char text[sizeof sample + 3];
+        memcpy(text, sample, sizeof sample);
+        for (int edits = 1 + rand_r(&seed) % 3; edits > 0; edits--) {
+            char *at = text + (size_t)rand_r(&seed) % strlen(text);
+            int kind = rand_r(&seed) % 3; /* delete, replace or insert */
+            if (kind == 0)
+                memmove(at, at + 1, strlen(at));
+            else if (kind == 2)
+                memmove(at + 1, at, strlen(at) + 1);
+            if (kind)
+                *at = bytes[(size_t)rand_r(&seed) % strlen(bytes)];
+        }
+        valid += check_against_jansson(text);
+    }
+    ck_assert(valid > tries / 50 && valid < tries);
+}
+END_TEST
+
+START_TEST(records_that_differ_only_in_what_is_left_out_are_stored_once)
+{
+    const struct ht_value *kept[2];
+    const char *error;
+
+    for (int rank = 0; rank < 2; rank++) {
+        const char *text = ht_sprintf("{\"rank\":%d,\"code\":124,\"calls\":{\"x\":[1]}}", rank);
+        kept[rank] =
+            ht_keep(ht_parse_briefly(text, strlen(text), &error), (const char *const[]){"rank", NULL});
+    }
+    ck_assert_ptr_eq(kept[0], kept[1]);
+    ck_assert_str_eq(ht_show(kept[0]), "code=124 calls=[x=[1]]");
 }
 END_TEST
 
@@ -60,12 +133,11 @@ END_TEST
 static void *parse_records(void *results)
 {
     for (int i = 0; i < RECORDS; i++)
-        ((const struct ht_value **)results)[i] =
-            ht_get(parse(ht_sprintf("{\"calls\":[{\"name\":\"c%d\"}]}", i)), "calls");
+        ((const struct ht_value **)results)[i] = parse(ht_sprintf("{\"name\":\"c%d\"}", i));
     return NULL;
 }
 
-START_TEST(threads_store_equal_values_once)
+START_TEST(threads_store_equal_strings_once)
 {
     static const struct ht_value *results[THREADS][RECORDS];
     pthread_t threads[THREADS];
@@ -75,12 +147,13 @@ START_TEST(threads_store_equal_values_once)
     for (int t = 0; t < THREADS; t++)
         pthread_join(threads[t], NULL);
     for (int i = 1; i < RECORDS; i++)
-        if (!ht_equal(results[0][i], results[i % THREADS][i]) || ht_equal(results[0][i], results[0][i - 1]))
+        if (ht_string(results[0][i], "name") != ht_string(results[i % THREADS][i], "name") ||
+            !ht_is(results[0][i], "name", ht_sprintf("c%d", i)))
             ck_abort_msg("record %d", i);
 }
 END_TEST
 
-START_TEST(a_record_larger_than_the_scratch_space_is_whole)
+START_TEST(a_very_long_record_is_whole)
 {
     struct ht_writer writer;
     FILE *out = ht_writer_open(&writer);
@@ -135,7 +208,8 @@ START_TEST(only_harmless_characters_pass)
 }
 END_TEST
 
-UNIT_MAIN(deferred_arrays_read_like_any_other, wrong_kinds_read_as_missing,
-          nesting_stops_exactly_at_the_limit, threads_store_equal_values_once,
-          a_record_larger_than_the_scratch_space_is_whole, ranks_stay_sorted_and_their_text_short,
-          quantities_round_into_the_next_unit, only_harmless_characters_pass)
+UNIT_MAIN(templates_change_nothing_that_jansson_would_read,
+          records_that_differ_only_in_what_is_left_out_are_stored_once, wrong_kinds_read_as_missing,
+          nesting_stops_exactly_at_the_limit, threads_store_equal_strings_once, a_very_long_record_is_whole,
+          ranks_stay_sorted_and_their_text_short, quantities_round_into_the_next_unit,
+          only_harmless_characters_pass)

@@ -1,147 +1,95 @@
-/* Turns JSON text into values. Jansson's own tree is ten times their size, so it lives only for one line. */
-#include "tools/hangtrap/base/value.h"
+/* Turns JSON text into values. Jansson would need minutes for the logs of a million ranks, but their records
+ * differ only in their scalars. So it parses each skeleton once, into a template that the scalars fill. */
+#include "tools/hangtrap/base/skeleton.h"
 
 #include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define SCRATCH_SIZE ((size_t)256 << 10)
-#define MAX_DEFERRED 100 /* so that an index is no longer than "[]" */
-/* Threads' recent calls are nearly half of a large log, and a report looks at those of a few ranks. */
-#define DEFERRED_KEY "recent"
-#define DEFERRED_START ",\"" DEFERRED_KEY "\":["
+#define SHORT_LIMIT 1e15      /* integers below it have at most HT_SHORT_DIGITS */
+#define MILLIONTHS_LIMIT 5e11 /* what fits a value */
 #define STRINGIFY(x) #x
 #define TOO_DEEP(limit) "nested more than " STRINGIFY(limit) " deep"
 
-/* While a line is parsed, Jansson allocates from here, which takes no lock and needs no freeing. */
-static __thread struct {
-    _Alignas(16) char data[SCRATCH_SIZE];
-    size_t used;
-    bool active, spilled;
-} scratch;
+/* All of it lives in the pool. */
+static __thread struct parser {
+    unsigned generation; /* of the pool */
+    struct ht_skeleton skeleton;
+    struct ht_map templates;
+    uint64_t *stack; /* the arrays and objects that are being filled, a word for each value */
+    size_t stack_size;
+    struct ht_value result;
+} parser;
 
-static void *scratch_alloc(size_t size)
+__attribute__((constructor)) static void seed_jansson(void)
 {
-    size_t rounded = (size + 15) & ~(size_t)15;
-#ifndef HT_POOL_EXACT
-    if (scratch.active && rounded < SCRATCH_SIZE - scratch.used) {
-        scratch.used += rounded;
-        return scratch.data + scratch.used - rounded;
-    }
-#endif
-    scratch.spilled = true;
-    return malloc(rounded);
-}
-
-static void scratch_free(void *memory)
-{
-    if ((uintptr_t)memory - (uintptr_t)scratch.data >= SCRATCH_SIZE)
-        free(memory); // NOLINT(clang-analyzer-unix.Malloc): it cannot follow the test of the range
-}
-
-__attribute__((constructor)) static void set_up_jansson(void)
-{
-    json_set_alloc_funcs(scratch_alloc, scratch_free);
     json_object_seed(0); /* before there are threads to race for it */
 }
 
-/* Returns the end of the array that starts at `at`, or NULL if it has none or holds an escape. */
-static const char *end_of_array(const char *at, const char *end)
-{
-    bool quoted = false;
-    for (int depth = 0; at < end && *at != '\\'; at++) {
-        quoted ^= *at == '"';
-        depth += quoted ? 0 : (*at == '[') - (*at == ']');
-        if (depth == 0)
-            return at + 1;
-    }
-    return NULL;
-}
+static bool convert(json_t *json, struct ht_value *value, int depth);
 
-/* A text from which the arrays under DEFERRED_KEY were taken. Each left its index in `deferred` behind. */
-struct source {
-    struct ht_text rest;
-    const char *deferred[MAX_DEFERRED];
-    size_t count;
-};
-
-static void defer_arrays(struct source *source, const char *text, const char *end)
-{
-    const char *key;
-    while (source->count < MAX_DEFERRED &&
-           (key = memmem(text, (size_t)(end - text), DEFERRED_START, strlen(DEFERRED_START)))) {
-        const char *array = key + strlen(DEFERRED_START) - 1;
-        const char *after = end_of_array(array, end);
-        if (!after)
-            break;
-        ht_text_bytes(&source->rest, text, (size_t)(array - text));
-        ht_text_int(&source->rest, (int64_t)source->count);
-        source->deferred[source->count++] = ht_intern(array, (size_t)(after - array));
-        text = after;
-    }
-    ht_text_bytes(&source->rest, text, (size_t)(end - text));
-}
-
-static bool convert(const struct source *source, json_t *json, struct ht_value *value, int depth);
-
-static bool convert_array(const struct source *source, json_t *json, struct ht_value *value, int depth)
+static bool convert_array(json_t *json, struct ht_value *value, int depth)
 {
     size_t count = json_array_size(json);
-    struct ht_value *elements = scratch_alloc(count * sizeof *elements);
-    bool good = elements;
+    struct ht_array *array = ht_alloc(1, sizeof *array + count * sizeof *array->values);
 
-    for (size_t i = 0; good && i < count; i++)
-        good = convert(source, json_array_get(json, i), &elements[i], depth + 1);
-    if (good)
-        *value = (struct ht_value){HT_ARRAY, (uint32_t)count,
-                                   .elements = ht_intern(elements, count * sizeof *elements)};
-    scratch_free(elements);
-    return good;
+    array->count = count;
+    *value = ht_pointing(HT_ARRAY, array);
+    for (size_t i = 0; i < count; i++)
+        if (!convert(json_array_get(json, i), &array->values[i], depth + 1))
+            return false;
+    return true;
 }
 
-static bool convert_object(const struct source *source, json_t *json, struct ht_value *value, int depth)
+static bool convert_object(json_t *json, struct ht_value *value, int depth)
 {
     size_t count = json_object_size(json);
-    struct ht_members_by_key *object = scratch_alloc(sizeof *object + count * sizeof *object->values);
-    const char **keys = scratch_alloc(count * sizeof *keys);
+    struct ht_object *object = ht_alloc(1, sizeof *object + count * sizeof *object->values);
+    struct ht_keys *keys = ht_alloc(1, sizeof *keys + count * sizeof *keys->names);
     void *member = json_object_iter(json);
-    bool good = object && keys;
 
-    for (size_t i = 0; good && i < count; i++, member = json_object_iter_next(json, member)) {
-        keys[i] = ht_intern_string(json_object_iter_key(member));
-        struct ht_value *own = &object->values[i];
-        good = convert(source, json_object_iter_value(member), own, depth + 1);
-        if (good && own->kind == HT_INTEGER && (uint64_t)own->integer < source->count &&
-            strcmp(keys[i], DEFERRED_KEY) == 0)
-            *own = (struct ht_value){HT_UNPARSED, .string = source->deferred[own->integer]};
+    keys->count = count;
+    *value = ht_pointing(HT_OBJECT, object);
+    for (size_t i = 0; i < count; i++, member = json_object_iter_next(json, member)) {
+        keys->names[i] = ht_intern_string(json_object_iter_key(member));
+        if (!convert(json_object_iter_value(member), &object->values[i], depth + 1))
+            return false;
     }
-    if (good) {
-        size_t size = sizeof *object + count * sizeof *object->values;
-        object->keys = ht_intern(keys, count * sizeof *keys);
-        /* Hardly any two whole records are equal. */
-        *value = (struct ht_value){HT_OBJECT, (uint32_t)count,
-                                   .object = depth ? ht_intern(object, size)
-                                                   : memcpy(ht_alloc(size, 1), object, size)};
-    }
-    scratch_free(keys);
-    scratch_free(object);
-    return good;
+    object->keys = ht_intern(keys, sizeof *keys + count * sizeof *keys->names);
+    return true;
 }
 
-static bool convert(const struct source *source, json_t *json, struct ht_value *value, int depth)
+/* A short integer can only be the index that number_skeleton put in a scalar's stead. */
+static struct ht_value convert_integer(int64_t integer)
+{
+    if (integer >= 0 && (uint64_t)integer < parser.skeleton.scalars.count)
+        return (struct ht_value){HT_HOLE, integer};
+    return ht_pointing(HT_WIDE_INTEGER, ht_intern(&integer, sizeof integer));
+}
+
+/* No time or share is as large as SHORT_LIMIT, and sums of smaller ones stay finite. */
+static struct ht_value convert_real(double real)
+{
+    if (real > -MILLIONTHS_LIMIT && real < MILLIONTHS_LIMIT)
+        return (struct ht_value){HT_MILLIONTHS, (int64_t)(real * HT_MILLION + (real < 0 ? -0.5 : 0.5))};
+    return real > -SHORT_LIMIT && real < SHORT_LIMIT ? (struct ht_value){HT_INTEGER, (int64_t)real}
+                                                     : (struct ht_value){HT_NULL, 0};
+}
+
+static bool convert(json_t *json, struct ht_value *value, int depth)
 {
     if (json_is_object(json))
-        return depth < HT_NESTING_LIMIT && convert_object(source, json, value, depth);
+        return depth < HT_NESTING_LIMIT && convert_object(json, value, depth);
     if (json_is_array(json))
-        return depth < HT_NESTING_LIMIT && convert_array(source, json, value, depth);
+        return depth < HT_NESTING_LIMIT && convert_array(json, value, depth);
     if (json_is_string(json))
-        *value = (struct ht_value){HT_STRING, .string = ht_intern_string(json_string_value(json))};
+        *value = ht_pointing(HT_STRING, ht_intern_string(json_string_value(json)));
     else if (json_is_integer(json))
-        *value = (struct ht_value){HT_INTEGER, .integer = json_integer_value(json)};
+        *value = convert_integer(json_integer_value(json));
     else if (json_is_real(json))
-        *value = (struct ht_value){HT_REAL, .real = json_real_value(json)};
+        *value = convert_real(json_real_value(json));
     else
-        *value = (struct ht_value){json_is_null(json) ? HT_NULL : HT_BOOLEAN, .integer = json_is_true(json)};
+        *value = (struct ht_value){json_is_null(json) ? HT_NULL : HT_BOOLEAN, json_is_true(json)};
     return true;
 }
 
@@ -159,27 +107,149 @@ static const char *explain(const json_error_t *error)
     }
 }
 
-const struct ht_value *ht_parse(const char *text, size_t length, const char **error)
+/* Makes the skeleton JSON again, with each scalar's index in its stead. The caller frees `writer->data`. */
+static void number_skeleton(const struct ht_skeleton *skeleton, struct ht_writer *writer)
 {
-    struct ht_value value;
+    FILE *out = ht_writer_open(writer);
+    size_t done = 0;
+
+    for (size_t i = 0; i < skeleton->scalars.count; i++) {
+        const struct ht_scalar *scalar = &skeleton->scalars.items[i];
+        fwrite(skeleton->text + done, 1, scalar->offset - done, out);
+        if (scalar->key)
+            fprintf(out, "\"%c%zu\"", HT_KEY_MARK, i);
+        else
+            fprintf(out, " %zu ", i);
+        done = scalar->offset + 1;
+    }
+    fwrite(skeleton->text + done, 1, skeleton->length - done, out);
+    fclose(out);
+}
+
+static struct ht_value *make_template(const struct ht_skeleton *skeleton, const char **error)
+{
+    struct ht_value *template = HT_NEW(struct ht_value, 1);
+    struct ht_writer writer;
     json_error_t failure;
 
-    scratch.used = 0;
-    scratch.spilled = false;
-    scratch.active = true;
-    char *rest = scratch_alloc(length + 1);
-    struct source source = {.rest = ht_text_in(rest ? rest : ht_alloc(length + 1, 1), length + 1)};
-    defer_arrays(&source, text, text + length);
-    json_t *json =
-        json_loadb(source.rest.data, source.rest.length, JSON_ALLOW_NUL | JSON_DECODE_ANY, &failure);
-    bool good = json && convert(&source, json, &value, 0);
-    if (scratch.spilled)
-        json_decref(json);
-    scratch_free(rest);
-    scratch.active = false;
+    number_skeleton(skeleton, &writer);
+    json_t *json = json_loadb(writer.data, writer.length, JSON_ALLOW_NUL | JSON_DECODE_ANY, &failure);
+    bool good = json && convert(json, template, 0);
+    if (!good)
+        *error = json ? TOO_DEEP(HT_NESTING_LIMIT) : explain(&failure);
+    json_decref(json);
+    free(writer.data);
+    return good ? template : NULL;
+}
 
-    if (good)
-        return memcpy(HT_NEW(struct ht_value, 1), &value, sizeof value);
-    *error = json ? TOO_DEEP(HT_NESTING_LIMIT) : explain(&failure);
-    return NULL;
+static const char *fill_key(const char *name)
+{
+    size_t index = *name == HT_KEY_MARK ? strtoul(name + 1, NULL, 10) : SIZE_MAX;
+    const struct ht_scalar *scalar =
+        index < parser.skeleton.scalars.count ? &parser.skeleton.scalars.items[index] : NULL;
+    return scalar && scalar->key ? ht_target(&scalar->value) : name;
+}
+
+static const struct ht_keys *fill_keys(const struct ht_keys *template, void *room)
+{
+    struct ht_keys *keys = room;
+    bool changed = false;
+
+    keys->count = template->count;
+    for (size_t i = 0; i < template->count; i++) {
+        keys->names[i] = fill_key(template->names[i]);
+        changed |= keys->names[i] != template->names[i];
+    }
+    return changed ? ht_share(keys, sizeof *keys + keys->count * sizeof *keys->names) : template;
+}
+
+/* `room` is free stack, where a `whole` text's own members stay. */
+static struct ht_value fill(const struct ht_value *template, void *room, bool whole)
+{
+    const struct ht_value *from;
+    struct ht_value *to;
+    size_t count;
+
+    if (template->kind == HT_ARRAY) {
+        const struct ht_array *array = ht_target(template);
+        count = ((struct ht_array *)room)->count = array->count;
+        from = array->values;
+        to = ((struct ht_array *)room)->values;
+    } else if (template->kind == HT_OBJECT) {
+        const struct ht_object *object = ht_target(template);
+        count = object->keys->count;
+        ((struct ht_object *)room)->keys = fill_keys(object->keys, room);
+        from = object->values;
+        to = ((struct ht_object *)room)->values;
+    } else {
+        return template->kind == HT_HOLE ? parser.skeleton.scalars.items[template->word].value : *template;
+    }
+    for (size_t i = 0; i < count; i++)
+        to[i] = from[i].kind == HT_HOLE ? parser.skeleton.scalars.items[from[i].word].value
+                                        : fill(&from[i], to + count, false);
+
+    size_t size = (size_t)((char *)(to + count) - (char *)room);
+    return ht_pointing(template->kind, whole ? room : ht_share(room, size));
+}
+
+const struct ht_value *ht_parse_briefly(const char *text, size_t length, const char **error)
+{
+    struct ht_skeleton *skeleton = &parser.skeleton;
+
+    if (parser.generation != ht_pool_generation())
+        parser = (struct parser){.generation = ht_pool_generation()};
+    ht_take_scalars(skeleton, text, length);
+
+    /* The count tells a stray byte in damaged text from one that stands for a scalar. */
+    void **template = ht_map_at(&parser.templates, (uintptr_t)ht_intern(skeleton->text, skeleton->length),
+                                skeleton->scalars.count);
+    if (!*template && !(*template = make_template(skeleton, error)))
+        return NULL;
+    if (2 * skeleton->length > parser.stack_size) {
+        parser.stack_size = 4 * skeleton->length;
+        parser.stack = HT_NEW(uint64_t, parser.stack_size);
+    }
+    parser.result = fill(*template, parser.stack, true);
+    return &parser.result;
+}
+
+static bool is_among(const char *key, const char *const *keys)
+{
+    for (; keys && *keys; keys++)
+        if (**keys == *key && strcmp(*keys, key) == 0)
+            return true;
+    return false;
+}
+
+static struct ht_value keep_object(struct ht_object *object, const char *const *omitted)
+{
+    struct ht_keys *keys = (struct ht_keys *)&object->values[object->keys->count];
+
+    keys->count = 0;
+    for (size_t i = 0; i < object->keys->count; i++) {
+        if (is_among(object->keys->names[i], omitted))
+            continue;
+        object->values[keys->count] = object->values[i];
+        keys->names[keys->count++] = object->keys->names[i];
+    }
+    object->keys = ht_share(keys, sizeof *keys + keys->count * sizeof *keys->names);
+    return ht_pointing(HT_OBJECT, ht_share(object, sizeof *object + keys->count * sizeof *object->values));
+}
+
+const struct ht_value *ht_keep(const struct ht_value *brief, const char *const *omitted)
+{
+    const struct ht_array *array = (const struct ht_array *)parser.stack;
+    struct ht_value kept = *brief;
+
+    if (brief->kind == HT_OBJECT)
+        kept = keep_object((struct ht_object *)parser.stack, omitted);
+    else if (brief->kind == HT_ARRAY)
+        kept = ht_pointing(HT_ARRAY, ht_share(array, sizeof *array + array->count * sizeof *array->values));
+    return ht_share(&kept, sizeof kept);
+}
+
+const struct ht_value *ht_parse(const char *text, size_t length, const char **error)
+{
+    const struct ht_value *brief = ht_parse_briefly(text, length, error);
+    return brief ? ht_keep(brief, NULL) : NULL;
 }

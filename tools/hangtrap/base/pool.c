@@ -14,7 +14,8 @@
 #define BLOCK_SIZE ((size_t)1 << 20)
 #endif
 #define RECENT 2048
-#define SHARDS 64 /* parts of the intern table, each with its own lock */
+#define SHARED 32768 /* several times the arrays and objects that lie between two rounds in a host's log */
+#define SHARDS 64    /* parts of the intern table, each with its own lock */
 
 struct block {
     struct block *next;
@@ -36,6 +37,8 @@ static struct block *blocks;
 static __thread char *spare;
 static __thread size_t spare_size;
 static __thread struct interned recent[RECENT]; /* spares most look-ups the lock */
+static __thread struct interned shared[SHARED];
+static unsigned generation;
 
 static struct shard {
     pthread_mutex_t lock;
@@ -83,12 +86,19 @@ void ht_pool_release(void)
         blocks = next;
     }
     spare_size = 0;
+    generation++;
     memset(recent, 0, sizeof recent);
+    memset(shared, 0, sizeof shared);
     for (struct shard *shard = shards; shard < shards + SHARDS; shard++) {
         free(shard->entries);
         shard->entries = NULL;
         shard->count = shard->capacity = 0;
     }
+}
+
+unsigned ht_pool_generation(void)
+{
+    return generation;
 }
 
 const char *ht_vsprintf(const char *format, va_list arguments)
@@ -196,11 +206,19 @@ const char *ht_intern_string(const char *string)
     return ht_intern(string, strlen(string));
 }
 
+const void *ht_share(const void *bytes, size_t length)
+{
+    uint32_t hash = (uint32_t)hash_bytes(bytes, length);
+    struct interned *cached = &shared[hash % SHARED];
+
+    if (!cached->bytes || !holds(cached, hash, bytes, length))
+        *cached = (struct interned){hash, (uint32_t)length, memcpy(ht_alloc(length, 1), bytes, length)};
+    return cached->bytes;
+}
+
 void *ht_grow(void *items, size_t count, size_t *capacity, size_t size)
 {
-    if (count < *capacity)
-        return items;
-    *capacity = count ? 2 * count : 2;
+    *capacity = count ? 2 * count : size > 2 * sizeof(void *) ? 1 : 2;
     void *larger = ht_alloc(*capacity, size);
     return count ? memcpy(larger, items, count * size) : larger;
 }

@@ -29,8 +29,15 @@ const char *ht_writer_close(struct ht_writer *writer) __attribute__((returns_non
 const void *ht_intern(const void *bytes, size_t length) __attribute__((returns_nonnull));
 const char *ht_intern_string(const char *string) __attribute__((returns_nonnull));
 
+/* Returns a read-only copy of these bytes, which is often one that this thread made a short while ago. It
+ * keeps no table that grows, as ht_intern must. */
+const void *ht_share(const void *bytes, size_t length) __attribute__((returns_nonnull));
+
 /* Frees all of the above. No other thread may be running. */
 void ht_pool_release(void);
+
+/* Counts the releases, for a cache that points into the pool. */
+unsigned ht_pool_generation(void);
 
 /* A growing array; zeroed is empty. Growing moves the items. */
 #define HT_LIST(type)           \
@@ -38,9 +45,10 @@ void ht_pool_release(void);
         type *items;            \
         size_t count, capacity; \
     }
-#define HT_PUSH(list, ...)                                                                         \
-    ((list).items =                                                                                \
-         ht_grow((list).items, (list).count, &(list).capacity, sizeof(__typeof__(*(list).items))), \
+#define HT_PUSH(list, ...)                                                                                 \
+    ((list).items = (list).count < (list).capacity ? (list).items                                          \
+                                                   : ht_grow((list).items, (list).count, &(list).capacity, \
+                                                             sizeof(__typeof__(*(list).items))),           \
      (list).items[(list).count++] = (__VA_ARGS__))
 #define HT_SORT(list, compare) ht_sort((list).items, (list).count, sizeof(__typeof__(*(list).items)), compare)
 void *ht_grow(void *items, size_t count, size_t *capacity, size_t size) __attribute__((returns_nonnull));

@@ -1,10 +1,8 @@
-#include "tools/hangtrap/base/value.h"
+#include "tools/hangtrap/base/value_layout.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-
-#define NUMBER_LIMIT 1e15 /* no time or share is larger, and sums of these stay finite */
 
 static const struct ht_value *of_kind(const struct ht_value *object, const char *key, enum ht_kind kind)
 {
@@ -12,20 +10,17 @@ static const struct ht_value *of_kind(const struct ht_value *object, const char 
     return value && value->kind == kind ? value : NULL;
 }
 
-static const struct ht_value *parsed(const struct ht_value *value)
-{
-    const char *error;
-    return value->kind == HT_UNPARSED ? ht_parse(value->string, strlen(value->string), &error) : value;
-}
-
 const struct ht_value *ht_get(const struct ht_value *object, const char *key)
 {
     if (!object || !key)
         return object;
-    for (size_t i = 0; object->kind == HT_OBJECT && i < object->count; i++) {
-        const char *own = object->object->keys[i];
-        if (own[0] == key[0] && strcmp(own, key) == 0)
-            return object->object->values[i].kind == HT_NULL ? NULL : parsed(&object->object->values[i]);
+    if (object->kind != HT_OBJECT)
+        return NULL;
+    const struct ht_object *members = ht_target(object);
+    for (size_t i = 0; i < members->keys->count; i++) {
+        const char *own = members->keys->names[i];
+        if (own[0] == key[0] && (!key[0] || own[1] == key[1]) && strcmp(own, key) == 0)
+            return members->values[i].kind == HT_NULL ? NULL : &members->values[i];
     }
     return NULL;
 }
@@ -33,71 +28,70 @@ const struct ht_value *ht_get(const struct ht_value *object, const char *key)
 const char *ht_string(const struct ht_value *object, const char *key)
 {
     const struct ht_value *value = of_kind(object, key, HT_STRING);
-    return value ? value->string : ht_intern_string("");
+    return value ? ht_target(value) : ht_intern_string("");
 }
 
 bool ht_is(const struct ht_value *object, const char *key, const char *string)
 {
     const struct ht_value *value = of_kind(object, key, HT_STRING);
-    return value && strcmp(value->string, string) == 0;
+    return value && strcmp(ht_target(value), string) == 0;
 }
 
 bool ht_flag(const struct ht_value *object, const char *key)
 {
     const struct ht_value *value = of_kind(object, key, HT_BOOLEAN);
-    return value ? value->integer : ht_int(object, key, 0) != 0;
+    return value ? value->word != 0 : ht_int(object, key, 0) != 0;
 }
 
 int64_t ht_int(const struct ht_value *object, const char *key, int64_t fallback)
 {
     const struct ht_value *value = ht_get(object, key);
-    if (value && value->kind == HT_INTEGER)
-        return value->integer;
+    if (value && value->kind == HT_WIDE_INTEGER)
+        return *(const int64_t *)ht_target(value);
     /* A tool that the log went through may have written 3 as 3.0. */
-    double number = ht_number(value, NULL, 0.5);
-    return number == (double)(int64_t)number ? (int64_t)number : fallback;
+    if (value && value->kind == HT_MILLIONTHS && value->word % HT_MILLION == 0)
+        return value->word / HT_MILLION;
+    return value && value->kind == HT_INTEGER ? value->word : fallback;
 }
 
 double ht_number(const struct ht_value *object, const char *key, double fallback)
 {
     const struct ht_value *value = ht_get(object, key);
-    if (!value || (value->kind != HT_INTEGER && value->kind != HT_REAL))
-        return fallback;
-    double number = value->kind == HT_REAL ? value->real : (double)value->integer;
-    return number > -NUMBER_LIMIT && number < NUMBER_LIMIT ? number : fallback;
+    if (value && value->kind == HT_MILLIONTHS)
+        return (double)value->word / HT_MILLION;
+    return value && value->kind == HT_INTEGER ? (double)value->word : fallback;
 }
 
 uint64_t ht_hex(const struct ht_value *object, const char *key)
 {
     const struct ht_value *value = of_kind(object, key, HT_STRING);
-    return value ? strtoull(value->string, NULL, 16) : 0;
+    return value ? strtoull(ht_target(value), NULL, 16) : 0;
 }
 
 size_t ht_length(const struct ht_value *value)
 {
-    return value ? value->count : 0;
+    if (value && value->kind == HT_OBJECT)
+        return ((const struct ht_object *)ht_target(value))->keys->count;
+    return value && value->kind == HT_ARRAY ? ((const struct ht_array *)ht_target(value))->count : 0;
 }
 
 const struct ht_value *ht_at(const struct ht_value *value, size_t index)
 {
-    if (!value || index >= value->count)
+    if (index >= ht_length(value))
         return NULL;
-    return value->kind == HT_ARRAY ? &value->elements[index] : parsed(&value->object->values[index]);
+    return value->kind == HT_ARRAY ? &((const struct ht_array *)ht_target(value))->values[index]
+                                   : &((const struct ht_object *)ht_target(value))->values[index];
 }
 
 const char *ht_key_at(const struct ht_value *object, size_t index)
 {
-    return object && object->kind == HT_OBJECT && index < object->count ? object->object->keys[index] : "";
+    bool held = index < ht_length(object) && object->kind == HT_OBJECT;
+    return held ? ((const struct ht_object *)ht_target(object))->keys->names[index] : "";
 }
 
 const struct ht_value *ht_last(const struct ht_value *value)
 {
     return ht_at(value, ht_length(value) - 1);
-}
-
-bool ht_equal(const struct ht_value *a, const struct ht_value *b)
-{
-    return a && b ? a->kind == b->kind && a->integer == b->integer : a == b;
 }
 
 static void show(FILE *out, const struct ht_value *value, bool nested)
@@ -106,17 +100,17 @@ static void show(FILE *out, const struct ht_value *value, bool nested)
         return;
     bool object = value->kind == HT_OBJECT;
     if (value->kind == HT_BOOLEAN)
-        fputs(value->integer ? "yes" : "no", out);
-    else if (value->kind == HT_INTEGER)
-        fprintf(out, "%" PRId64, value->integer);
-    else if (value->kind == HT_REAL)
-        fprintf(out, "%g", value->real);
+        fputs(value->word ? "yes" : "no", out);
+    else if (value->kind == HT_INTEGER || value->kind == HT_WIDE_INTEGER)
+        fprintf(out, "%" PRId64, ht_int(value, NULL, 0));
+    else if (value->kind == HT_MILLIONTHS)
+        fprintf(out, "%g", ht_number(value, NULL, 0));
     else if (value->kind == HT_STRING)
-        fputs(value->string, out);
+        fputs(ht_target(value), out);
     if (!object && value->kind != HT_ARRAY)
         return;
     fputs(nested ? "[" : "", out);
-    for (size_t i = 0; i < value->count; i++) {
+    for (size_t i = 0; i < ht_length(value); i++) {
         if (i > 0)
             fputs(object ? " " : ", ", out);
         if (object)

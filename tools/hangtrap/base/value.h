@@ -1,4 +1,4 @@
-/* JSON values from the log, compact and read-only. Equal strings, arrays and objects are stored once.
+/* JSON values from the log, compact and read-only.
  *
  * Logs may be damaged, so every function takes NULL or a value of the wrong kind, and answers as for a
  * missing key. A NULL key means the value itself: ht_int(ht_at(array, 0), NULL, -1). */
@@ -7,27 +7,9 @@
 
 #include "tools/hangtrap/base/pool.h"
 
-enum ht_kind { HT_NULL, HT_BOOLEAN, HT_INTEGER, HT_REAL, HT_STRING, HT_ARRAY, HT_OBJECT, HT_UNPARSED };
+struct ht_value;
 
-struct ht_value {
-    enum ht_kind kind;
-    uint32_t count; /* of elements or members */
-    union {
-        int64_t integer; /* and booleans */
-        double real;
-        const char *string; /* and the text of what is unparsed, which no function here returns */
-        const struct ht_value *elements;
-        const struct ht_members_by_key *object;
-    };
-};
-
-/* Most objects have the same keys as many others, so they share the list. */
-struct ht_members_by_key {
-    const char *const *keys;
-    struct ht_value values[];
-};
-
-/* Returns a member, or NULL if there is none or it is null. A thread's "recent" is parsed at each asking. */
+/* Returns a member, or NULL if there is none or it is null. */
 const struct ht_value *ht_get(const struct ht_value *object, const char *key);
 
 /* Returns an interned string, so that equal ones are one pointer; "" if there is none. */
@@ -46,9 +28,6 @@ const struct ht_value *ht_at(const struct ht_value *value, size_t index);
 const char *ht_key_at(const struct ht_value *object, size_t index) __attribute__((returns_nonnull));
 const struct ht_value *ht_last(const struct ht_value *value);
 
-/* Compares values inside records, in constant time. The order of members matters. */
-bool ht_equal(const struct ht_value *a, const struct ht_value *b);
-
 /* Returns a value as a person would write it: "4096", "a, b", "peer=1 tag=7"; "" for NULL. */
 const char *ht_show(const struct ht_value *value) __attribute__((returns_nonnull));
 
@@ -57,5 +36,12 @@ const char *ht_show(const struct ht_value *value) __attribute__((returns_nonnull
 /* Parses one JSON text, on any thread. Returns NULL and sets `*error` if it is not valid or nests too deep.
  */
 const struct ht_value *ht_parse(const char *text, size_t length, const char **error);
+
+/* The same, but the result lasts only until this thread parses again, unless it is passed to ht_keep. */
+const struct ht_value *ht_parse_briefly(const char *text, size_t length, const char **error);
+
+/* Returns a lasting value in place of that result, without the members in `omitted`: NULL, or a list that
+ * ends in NULL. */
+const struct ht_value *ht_keep(const struct ht_value *brief, const char *const *omitted);
 
 #endif

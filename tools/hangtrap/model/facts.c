@@ -28,8 +28,7 @@ struct variant {
 
 const struct ht_value *ht_facts_of(const struct ht_job *job, const struct ht_proc *process)
 {
-    const struct ht_event *setup = ht_last_event(process, "setup");
-    return setup ? ht_definition(job, "facts", ht_hex(setup->record, "facts")) : NULL;
+    return process && process->facts ? ht_definition(job, "facts", process->facts) : NULL;
 }
 
 const struct ht_value *ht_library_in(const struct ht_value *facts, const char *name)

@@ -18,11 +18,15 @@ static struct ht_proc *process_of(struct ht_host_log *log, const struct ht_value
 {
     uint64_t pid = (uint64_t)ht_int(record, "pid", 0);
     uint64_t rank = (uint64_t)ht_int(record, "rank", -1);
-    struct ht_proc *process = ht_map_get(&log->processes, pid, rank);
+    struct ht_proc *latest = ht_map_get(&log->processes, pid, ANY_RANK);
+    struct ht_proc *process =
+        latest && (uint64_t)latest->rank == rank ? latest : ht_map_get(&log->processes, pid, rank);
 
     if (process && !(starts && process->start))
         return process;
-    process = starts ? NULL : ht_map_get(&log->processes, pid, ANY_RANK);
+    if (latest)
+        *ht_map_at(&log->processes, pid, (uint64_t)latest->rank) = latest;
+    process = starts ? NULL : latest;
     if (!process) {
         process = HT_NEW(struct ht_proc, 1);
         process->pid = (int)pid;
@@ -30,7 +34,6 @@ static struct ht_proc *process_of(struct ht_host_log *log, const struct ht_value
         HT_PUSH(log->host->processes, process);
     }
     process->rank = (int)ht_int(record, "rank", 0);
-    *ht_map_at(&log->processes, pid, rank) = process;
     *ht_map_at(&log->processes, pid, ANY_RANK) = process;
     return process;
 }
@@ -72,7 +75,8 @@ static void take_sighting(struct ht_host_log *log, const struct ht_event *event)
         process->death = event;
 }
 
-static void take_event(struct ht_host_log *log, const struct ht_value *record)
+static void take_event(struct ht_host_reading *reading, struct ht_host_log *log,
+                       const struct ht_value *record)
 {
     const char *type = ht_string(record, "type");
     struct ht_proc *process = process_of(log, record, strcmp(type, "start") == 0);
@@ -85,11 +89,14 @@ static void take_event(struct ht_host_log *log, const struct ht_value *record)
                   {"signal", &process->signal},
                   {"action", &process->action}};
 
-    *event =
-        (struct ht_event){type, record, ht_number(record, "t", 0), ht_number(record, "mono", 0), process};
-    HT_PUSH(process->events, event);
+    *event = (struct ht_event){type, NULL, ht_number(record, "t", 0), ht_number(record, "mono", 0), process};
+    /* Without these, many records of different ranks are equal, and stored once. */
+    record = event->record = ht_keep(record, (const char *const[]){"v", "t", "mono", "pid", "rank", NULL});
+    process->events.capacity++;
+    log->host->events.capacity++;
     process->types |= HT_TYPE_BIT(type);
-    HT_PUSH(log->host->events, event);
+    log->host->types |= process->types;
+    HT_PUSH(*reading->events, event);
     for (size_t i = 0; i < HT_COUNT(firsts); i++)
         if (!*firsts[i].first && strcmp(type, firsts[i].type) == 0)
             *firsts[i].first = event;
@@ -98,6 +105,8 @@ static void take_event(struct ht_host_log *log, const struct ht_value *record)
         take_size(log, record);
     } else if (strcmp(type, "mpi_init") == 0) {
         take_size(log, record);
+    } else if (strcmp(type, "setup") == 0) {
+        process->facts = ht_hex(record, "facts");
     } else if (strcmp(type, "exit") == 0) {
         process->exit = event;
     } else if (strcmp(type, "snapshot") == 0) {
@@ -139,27 +148,47 @@ static const char *take_record(const struct ht_value *record, void *context)
 
     if (ht_is(record, "type", "node")) {
         struct ht_host *host = log_for(reading, record)->host;
-        host->node = host->node ? host->node : record;
+        host->node = host->node ? host->node : ht_keep(record, NULL);
     } else if (ht_is(record, "type", "state")) {
-        state_for(reading, true)->first = record;
+        state_for(reading, true)->first = ht_keep(record, NULL);
     } else if (!ht_get(record, "pid")) {
         struct ht_host_log *log = ht_get(record, "id") ? log_for(reading, NULL) : NULL;
         if (log)
-            HT_PUSH(log->definitions, record);
+            HT_PUSH(log->definitions, ht_keep(record, NULL));
     } else if (!has_sound_ids(record)) {
         return "its rank or pid is out of range";
     } else if (ht_is(record, "type", "process")) {
         struct ht_host_state *state = state_for(reading, false);
-        HT_PUSH(state->processes, record);
+        HT_PUSH(state->processes, ht_keep(record, (const char *const[]){"v", "type", NULL}));
     } else {
-        take_event(log_for(reading, NULL), record);
+        take_event(reading, log_for(reading, NULL), record);
     }
     return NULL;
 }
 
-void ht_read_host(struct ht_host_reading *reading, const struct ht_host_files *files)
+static void add_counted(struct ht_events *events, const struct ht_event *event)
 {
-    *reading = (struct ht_host_reading){.files = files, .reader = {.take = take_record, .context = reading}};
+    if (!events->items)
+        events->items = HT_NEW(const struct ht_event *, events->capacity);
+    events->items[events->count++] = event;
+}
+
+/* Lists that grew as the events came would waste a tenth of a large job's memory, so they were only counted.
+ */
+static void list_events(const struct ht_events *events)
+{
+    for (size_t i = 0; i < events->count; i++) {
+        add_counted(&events->items[i]->process->events, events->items[i]);
+        add_counted(&events->items[i]->process->host->events, events->items[i]);
+    }
+}
+
+void ht_read_host(struct ht_host_reading *reading, const struct ht_host_files *files,
+                  struct ht_events *scratch)
+{
+    scratch->count = 0;
+    *reading = (struct ht_host_reading){
+        .files = files, .events = scratch, .reader = {.take = take_record, .context = reading}};
     if (files->events)
         ht_read_records(&reading->reader, files->events);
     size_t states_among_events = reading->states.count;
@@ -167,6 +196,7 @@ void ht_read_host(struct ht_host_reading *reading, const struct ht_host_files *f
         ht_read_records(&reading->reader, files->state);
     if (!states_among_events && reading->states.count == 1)
         reading->state_written = ht_written_at(files->state);
+    list_events(scratch);
 }
 
 void ht_apply_state(struct ht_host_log *log, const struct ht_host_state *state)

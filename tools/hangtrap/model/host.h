@@ -24,13 +24,15 @@ struct ht_host_state {
 struct ht_host_reading {
     const struct ht_host_files *files;
     struct ht_reader reader;
+    struct ht_events *events; /* only while it is read */
     HT_LIST(struct ht_host_log *) logs;
     HT_LIST(struct ht_host_state *) states;
     double state_written; /* 0 unless the state file holds one host's state */
 };
 
-/* Several threads may each read a pair at once. */
-void ht_read_host(struct ht_host_reading *reading, const struct ht_host_files *files);
+/* Several threads may each read a pair at once, each with a `scratch` list that it uses again. */
+void ht_read_host(struct ht_host_reading *reading, const struct ht_host_files *files,
+                  struct ht_events *scratch);
 
 struct ht_host_log *ht_new_host_log(void);
 void ht_apply_state(struct ht_host_log *log, const struct ht_host_state *state);

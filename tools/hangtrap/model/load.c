@@ -25,18 +25,19 @@ struct work {
 };
 
 /* Returns how many hosts have been taken up, or 0 when none is left. */
-static size_t read_next(struct work *work)
+static size_t read_next(struct work *work, struct ht_events *scratch)
 {
     size_t index = __atomic_fetch_add(&work->next, 1, __ATOMIC_RELAXED);
     if (index >= work->files->hosts.count)
         return 0;
-    ht_read_host(&work->readings[index], &work->files->hosts.items[index]);
+    ht_read_host(&work->readings[index], &work->files->hosts.items[index], scratch);
     return index + 1;
 }
 
 static void *read_all(void *work)
 {
-    while (read_next(work))
+    struct ht_events scratch = {0};
+    while (read_next(work, &scratch))
         ;
     return NULL;
 }
@@ -45,6 +46,7 @@ static void read_with_progress(struct work *work)
 {
     bool terminal = isatty(STDERR_FILENO);
     double due = work->files->hosts.count < MANY_HOSTS ? ht_clock() + PROGRESS_AFTER : 0;
+    struct ht_events scratch = {0};
     size_t done = 1;
     int shown = 0;
 
@@ -53,7 +55,7 @@ static void read_with_progress(struct work *work)
             shown = fprintf(stderr, "\rhangtrap: reading host %zu of %zu", done, work->files->hosts.count);
             due = ht_clock() + PROGRESS_EVERY;
         }
-    } while ((done = read_next(work)));
+    } while ((done = read_next(work, &scratch)));
     if (shown > 0)
         fprintf(stderr, "\r%*s\r", shown, "");
 }
@@ -99,10 +101,6 @@ static void add_host(struct ht_job *job, const struct ht_host_log *log)
             *slot = (void *)record;
             HT_PUSH(*list, record);
         }
-    }
-    for (size_t i = 0; i < host->events.count; i++) {
-        struct ht_events *list = list_for(&job->events, host->events.items[i]->type, sizeof *list);
-        HT_PUSH(*list, host->events.items[i]);
     }
     job->size_known |= log->size > 0;
     job->size = log->size > job->size ? log->size : job->size;

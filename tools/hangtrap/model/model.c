@@ -2,15 +2,28 @@
 
 const struct ht_events *ht_events_of(const struct ht_job *job, const char *type)
 {
-    static const struct ht_events none;
-    const struct ht_events *events = ht_map_get(&job->events, (uintptr_t)ht_intern_string(type), 0);
-    return events ? events : &none;
+    type = ht_intern_string(type);
+    struct ht_events *events = ht_map_get(&job->events, (uintptr_t)type, 0);
+    if (events)
+        return events;
+
+    uint64_t bit = HT_TYPE_BIT(type);
+    events = *ht_map_at((struct ht_map *)&job->events, (uintptr_t)type, 0) = HT_NEW(struct ht_events, 1);
+    for (size_t h = 0; h < job->hosts.count; h++) {
+        const struct ht_host *host = job->hosts.items[h];
+        for (size_t i = 0; (host->types & bit) && i < host->events.count; i++)
+            if (host->events.items[i]->type == type)
+                HT_PUSH(*events, host->events.items[i]);
+    }
+    return events;
 }
 
 const struct ht_event *ht_last_event(const struct ht_proc *process, const char *type)
 {
+    if (!process || !(process->types & HT_TYPE_BIT(type)))
+        return NULL;
     type = ht_intern_string(type);
-    for (size_t i = process && (process->types & HT_TYPE_BIT(type)) ? process->events.count : 0; i > 0; i--)
+    for (size_t i = process->events.count; i > 0; i--)
         if (process->events.items[i - 1]->type == type)
             return process->events.items[i - 1];
     return NULL;

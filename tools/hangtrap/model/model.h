@@ -12,7 +12,7 @@
 /* Any record that is not a definition, a `node` line or a state line. */
 struct ht_event {
     const char *type;
-    const struct ht_value *record;
+    const struct ht_value *record; /* without the keys that the other members stand for */
     double wall, mono; /* `mono` compares only within a host; `wall` across hosts is a hint at best */
     struct ht_proc *process;
 };
@@ -42,6 +42,7 @@ struct ht_proc {
     int pid, rank;
     bool forked;
     uint64_t types; /* HT_TYPE_BIT of its events, which spares most searches for one that it lacks */
+    uint64_t facts; /* the id that its last `setup` gave, or 0 */
     struct ht_host *host;
     struct ht_events events;                 /* all of its own, oldest first */
     HT_LIST(struct ht_snapshot *) snapshots; /* oldest first */
@@ -59,6 +60,7 @@ struct ht_host {
     const char *state_path;       /* or NULL */
     double state_written;         /* that file's modification time, by the file system's clock; else 0 */
     struct ht_events events;      /* oldest first */
+    uint64_t types;               /* HT_TYPE_BIT of those */
     HT_LIST(struct ht_proc *) processes;
 };
 
@@ -73,7 +75,8 @@ struct ht_job {
     bool size_known;                 /* false if no launcher told it */
     bool launcher_failed;            /* known only to `hangtrap run`; no rank is running any more */
     const char *sysroot;             /* where to look for its binaries first, or NULL */
-    struct ht_map events, definitions, definitions_by_type;
+    struct ht_map events;            /* by type, kept here by ht_events_of */
+    struct ht_map definitions, definitions_by_type;
     struct ht_symbols *symbols;      /* kept here by ht_symbols_of */
     HT_LIST(struct ht_job *) worlds; /* of the whole; just itself, if nothing was spawned */
     const struct ht_job *whole;      /* of one world among several, else NULL */

@@ -99,7 +99,7 @@ static void take_pieces(struct file *file, const char *text, const char *end)
         const char *next = memmem(text + 1, (size_t)(end - text - 1), RECORD_START, strlen(RECORD_START));
         const char *why = NULL;
         next = next ? next : end;
-        const struct ht_value *record = ht_parse(text, (size_t)(next - text), &why);
+        const struct ht_value *record = ht_parse_briefly(text, (size_t)(next - text), &why);
         why = record ? take(file->reader, record) : why;
         if (why)
             skip_line(file, why);
@@ -120,7 +120,7 @@ static void take_line(struct file *file, const char *text, const char *end)
         return;
     }
     const char *why = NULL;
-    const struct ht_value *record = ht_parse(text, (size_t)(end - text), &why);
+    const struct ht_value *record = ht_parse_briefly(text, (size_t)(end - text), &why);
     if (!record && memmem(text + 1, (size_t)(end - text - 1), RECORD_START, strlen(RECORD_START)))
         take_pieces(file, text, end);
     else if (!record || (why = take(file->reader, record)))

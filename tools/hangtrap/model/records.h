@@ -7,7 +7,7 @@
 #define HT_LINE_LIMIT ((size_t)1 << 20)
 
 struct ht_reader {
-    /* Takes a record. Returns NULL, or why it is of no use. */
+    /* Takes a record, which lasts only if it is passed to ht_keep. Returns NULL, or why it is of no use. */
     const char *(*take)(const struct ht_value *record, void *context);
     void *context;
     bool first_only;

@@ -103,7 +103,7 @@ static void describe_followers(const struct ht_case *c, struct ht_finding *findi
         const struct ht_event *fault = c->episode->faults.items[i];
         const struct ht_frame *there = ht_place_of(c->job, fault->record);
         bool same = place && there && place->module == there->module && place->offset == there->offset &&
-                    ht_equal(ht_get(first->record, "signal"), ht_get(fault->record, "signal"));
+                    ht_string(first->record, "signal") == ht_string(fault->record, "signal");
         struct ht_ranks *ranks = same ? &alike : &others;
         if (fault->process->rank != first->process->rank)
             HT_PUSH(*ranks, fault->process->rank);

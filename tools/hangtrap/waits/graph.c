@@ -312,6 +312,9 @@ struct ht_graph *ht_build_graph(const struct ht_job *job, const struct ht_episod
     struct ht_graph *graph = HT_NEW(struct ht_graph, 1);
 
     *graph = (struct ht_graph){.job = job, .episode = episode};
+    /* Room that stays unused costs nothing, unlike a copy left behind by growing. */
+    graph->vertices.capacity = 2 * (size_t)job->size;
+    graph->vertices.items = HT_NEW(struct ht_vertex, graph->vertices.capacity);
     for (int rank = 0; rank < job->size; rank++)
         HT_PUSH(graph->vertices, ht_rank_vertex(job, episode, rank));
     for (const struct ht_translator *const *api = ht_translators; *api; api++)
