@@ -23,10 +23,11 @@ def in_browser(job, *arguments):
 
 def faults_of_large_page(page, ranks, hosts):
     """Returns what is wrong with the page of a job that large_logs.multiply made, with rank 317 as the culprit."""
+    home = f"node{317 * hosts // ranks:04}"
     checks = {
         "hosts or ranks are missing": (page["hosts"], page["ranks"]) == (hosts, ranks),
         "the grid has other than two colours": page["colours"] == 2,
-        "the culprit is not marked, or not first": (page["first_host"], page["culprits"]) == ("node0003", ["rank 317"]),
+        "the culprit is not marked, or not first": (page["first_host"], page["culprits"]) == (home, ["rank 317"]),
         "the graph lacks the culprit": "rank 317" in page["boxes"],
         "the answer is not on the first screen": page["answer_bottom"] < 800,
         "the tree does not fold": page["folds"],

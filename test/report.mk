@@ -1,4 +1,4 @@
-# make bench-report    how long a report on 100,000 ranks takes, in how much memory, and whether its page works
+# make bench-report    how long a report on 1,000,000 ranks takes, in how much memory, and whether its page works
 # make fuzz            fuzz the log reader and the settings parser, each for FUZZ_SECONDS; it needs clang
 
 FUZZ_SECONDS = 300

@@ -1,6 +1,6 @@
-"""Times `hangtrap report` on two cores, for 10,000 and 100,000 ranks, and opens the larger job's page in Chromium.
+"""Times `hangtrap report` on two cores, for 100,000 and 1,000,000 ranks, and opens the smaller job's page in Chromium.
 
-Exits with 1 if a target is missed.
+The larger job's logs take 6 GiB of disk; LARGE=200000 tries a smaller one. Exits with 1 if a target is missed.
 """
 
 import contextlib
@@ -15,8 +15,10 @@ from browser import faults_of_large_page, in_browser
 from harness import COMMAND, Job
 from large_logs import multiply, record_straggler
 
-RUNS = 3
-SECONDS, MEBIBYTES, GROWTH = 10, 1024, 12
+RUNS = int(os.environ.get("RUNS", 3))
+SMALL, LARGE, RANKS_ON_A_HOST = 100_000, int(os.environ.get("LARGE", 1_000_000)), 125
+SMALL_SECONDS, LARGE_SECONDS, MEBIBYTES = 10, 30, 4096
+GROWTH = 1.2 * LARGE / SMALL
 PAGE_SECONDS = 5
 
 
@@ -35,8 +37,8 @@ def main():
     with tempfile.TemporaryDirectory() as scratch, contextlib.closing(Job(Path(scratch))) as job:
         recorded = record_straggler(job)
         print(f"load average {os.getloadavg()[0]:.1f}; the best and worst of {RUNS} runs")
-        for ranks, forms in [(10_000, ["text"]), (100_000, ["text", "json", "html"])]:
-            logs = multiply(recorded, job.directory / f"job{ranks}", ranks, ranks // 100, culprit=317)
+        for ranks, forms in [(SMALL, ["text", "json", "html"]), (LARGE, ["text", "json"])]:
+            logs = multiply(recorded, job.directory / f"job{ranks}", ranks, ranks // RANKS_ON_A_HOST, culprit=317)
             size = sum(path.stat().st_size for path in logs.iterdir()) / 2**20
             for form in forms:
                 walls, cpus, peaks = zip(*(measure(logs, form) for _ in range(RUNS)))
@@ -46,10 +48,10 @@ def main():
                     f"{min(cpus):5.2f} s of processor time, {max(peaks):4.0f} MiB",
                     flush=True,
                 )
-        page = in_browser(job, job.directory / "job100000")
-        faults = faults_of_large_page(page, 100_000, 1000)
+        page = in_browser(job, job.directory / f"job{SMALL}")
+        faults = faults_of_large_page(page, SMALL, SMALL // RANKS_ON_A_HOST)
         print(
-            f"the page of 100000 ranks: {(job.directory / 'report.html').stat().st_size / 1024:.0f} KiB, "
+            f"the page of {SMALL} ranks: {(job.directory / 'report.html').stat().st_size / 1024:.0f} KiB, "
             f"{page['elements']} elements, loaded and laid out in {page['load_seconds']:.2f} s; "
             f"{'; '.join(faults) or 'complete and usable'}"
         )
@@ -57,17 +59,18 @@ def main():
             process.kill()
         job.processes.clear()
 
-    small, large = results[10_000, "text"], results[100_000, "text"]
+    small, large = results[SMALL, "text"], results[LARGE, "text"]
     checks = [
-        ("seconds", max(wall for wall, _, _ in results.values()), SECONDS),
+        (f"seconds for {SMALL} ranks", max(results[key][0] for key in results if key[0] == SMALL), SMALL_SECONDS),
+        (f"seconds for {LARGE} ranks", max(results[key][0] for key in results if key[0] == LARGE), LARGE_SECONDS),
         ("MiB", max(peak for _, _, peak in results.values()), MEBIBYTES),
-        ("times the processor time for ten times the ranks", large[1] / small[1], GROWTH),
-        ("times the memory for ten times the ranks", large[2] / small[2], GROWTH),
+        ("times the processor time for the larger job", large[1] / small[1], GROWTH),
+        ("times the memory for the larger job", large[2] / small[2], GROWTH),
         ("seconds to load the page", page["load_seconds"], PAGE_SECONDS),
         ("faults in the page", len(faults), 0),
     ]
     for what, value, limit in checks:
-        print(f"{'met' if value <= limit else 'MISSED':6} {value:7.1f} {what} (at most {limit})")
+        print(f"{'met' if value <= limit else 'MISSED':6} {value:7.1f} {what} (at most {limit:g})")
     return any(value > limit for _, value, limit in checks)
 
 
