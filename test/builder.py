@@ -26,7 +26,9 @@ def locked(directory):
 def run_tool(command, directory, limit=900):
     environment = {name: value for name, value in os.environ.items() if name != "MAKEFLAGS"}
     command = [str(word) for word in command]
-    done = subprocess.run(command, cwd=directory, env=environment, capture_output=True, text=True, timeout=limit)
+    # Linux shares the cores between sessions, and each spinning job has one.
+    options = {"capture_output": True, "text": True, "timeout": limit, "start_new_session": True}
+    done = subprocess.run(command, cwd=directory, env=environment, **options)
     if done.returncode:
         raise BuildError(f"$ {shlex.join(command)}\n{done.stdout}{done.stderr}")
     return done.stdout

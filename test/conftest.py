@@ -6,6 +6,10 @@ import pytest
 from harness import MPIS, ROOT, Job, open_mpi_files_in
 from rdma import guest, verbs, vm  # noqa: F401 (fixtures)
 
+# The tests that use one of these costly fixtures all go to one worker, which then makes it once.
+GROUPS = {"vm": "vm", "verbs": "vm", "large": "large"}
+LONG_GROUPS = ("vm", "nfs")  # started first, or the other workers would wait for them at the end
+
 
 @pytest.fixture
 def job(tmp_path):
@@ -21,12 +25,11 @@ def mpi(request):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    """The tests that share the guest make the longest group, so in a parallel run they go first."""
     for item in items:
-        if {"vm", "verbs"} & set(getattr(item, "fixturenames", ())):
-            item.add_marker(pytest.mark.xdist_group("vm"))
+        if groups := [GROUPS[name] for name in getattr(item, "fixturenames", ()) if name in GROUPS]:
+            item.add_marker(pytest.mark.xdist_group(groups[0]))
     if hasattr(config, "workerinput"):
-        items.sort(key=lambda item: "vm" not in [mark.args[0] for mark in item.iter_markers("xdist_group")])
+        items.sort(key=lambda item: not any(mark.args[0] in LONG_GROUPS for mark in item.iter_markers("xdist_group")))
 
 
 def forbid_skip(report, path):

@@ -11,6 +11,8 @@ from harness import BUILD, LIBRARY, ROOT, Job, build, wait_for
 
 PATIENCE = 150  # seconds; the guest is emulated, and may share its cores
 
+VM_SETTINGS = {"RXE_VM_KEEP": f"{ROOT}\n{BUILD}", "RXE_VM_NICE": -8}
+
 # Runs each script that appears in the queue. `read` waits without the cost of a new process.
 SERVER = """
 cd "$1" && mkfifo /run/never && exec 9<>/run/never && : >ready
@@ -41,11 +43,7 @@ class Guest:
 
     def __init__(self, shared, queue, kernel_arguments="movablecore=1G"):
         self.queue, self.numbers = queue, itertools.count()
-        settings = {
-            "RXE_VM_KERNEL_ARGS": kernel_arguments,
-            "RXE_VM_KEEP": f"{ROOT}\n{BUILD}",
-            "RXE_VM_TIMEOUT": 7200,
-        }
+        settings = VM_SETTINGS | {"RXE_VM_KERNEL_ARGS": kernel_arguments, "RXE_VM_TIMEOUT": 7200}
         ends_with_us = ("setpriv", "--pdeathsig", "TERM", "env", "-C", shared)
         boot = (*ends_with_us, ROOT / "test/rxe-vm", "bash", "-c", SERVER, "server", queue)
         self.machine = Job(queue).start(*boot, shim=False, env=settings)

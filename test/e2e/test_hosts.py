@@ -6,9 +6,10 @@ import time
 
 import pytest
 from cluster import SYSTEM_PATH, Cluster, lone_rank
-from harness import BUILD, COMMAND, LIBRARY, PROGRAMS, ROOT, faketime_library, frames_of, line_of, verdicts, wait_for
+from harness import COMMAND, LIBRARY, PROGRAMS, ROOT, faketime_library, frames_of, line_of, verdicts, wait_for
 from mpi_support import BOTH
 from puppets import puppet
+from rdma import VM_SETTINGS
 
 ABORT = {"timeout": "3s", "action": "abort", "grace": "1s", "heartbeat": "500ms"}
 LAST_BARRIER = ("main", line_of("hosts.c", "the last barrier"))
@@ -148,18 +149,20 @@ def test_status_and_dump_from_the_login_node_leave_the_job_running(job, cluster,
 def run_on_nfs(job, script, version, program):
     if not all(shutil.which(name, path=SYSTEM_PATH) for name in ("rpc.nfsd", "qemu-system-x86_64")):
         pytest.skip("QEMU or the NFS server is not installed; tools/bootstrap ci installs them")
-    settings = {"RXE_VM_KEEP": f"{ROOT}\n{BUILD}", "RXE_VM_TIMEOUT": 600}
+    settings = VM_SETTINGS | {"RXE_VM_TIMEOUT": 600}
     argv = (ROOT / "test/rxe-vm", PROGRAMS / script, version, LIBRARY, program)
     return job.run(*argv, shim=False, env=settings, limit=1200)
 
 
 @pytest.mark.parametrize("version", [3, 4])
+@pytest.mark.xdist_group("nfs")
 def test_processes_end_on_time_when_the_nfs_server_stops_under_them(job, version):
     guest = run_on_nfs(job, "nfs-outage", version, puppet("stalls.c"))
     assert re.findall(r"(?m)^\w+: \w+$", guest.stdout) == ["terminated: 143", "stalled: 124", "healthy: 0", "last: 0"]
 
 
 @pytest.mark.parametrize("version", [3, 4])
+@pytest.mark.xdist_group("nfs")
 def test_a_host_whose_nfs_client_caches_absent_files_still_hears_of_the_stall(job, version):
     guest = run_on_nfs(job, "nfs-hosts", version, lone_rank())
     assert "rank 0: 124" in guest.stdout and "rank 1: 124" in guest.stdout

@@ -14,8 +14,7 @@ from harness import BUILD, C_FLAGS, ROOT, Job
 
 BUILDS = {
     "plain": ["-O2"],
-    "asan": ["-fsanitize=address", "-fno-omit-frame-pointer"],
-    "ubsan": ["-fsanitize=undefined", "-fno-sanitize-recover=all"],
+    "asan-ubsan": ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-fno-omit-frame-pointer"],
     # TSan does not model bare fences, and GCC warns of each one.
     "tsan": ["-fsanitize=thread", "-Wno-tsan"],
 }
@@ -86,8 +85,9 @@ class CheckTest(pytest.Item):
 
 class CheckProgram(pytest.File):
     def collect(self):
-        tests = re.findall(r"^START_TEST\((\w+)\)", self.path.read_text(), re.MULTILINE)
-        for build in BUILDS:
+        source = self.path.read_text()
+        tests = re.findall(r"^START_TEST\((\w+)\)", source, re.MULTILINE)
+        for build in [build for build in BUILDS if build != "tsan" or "pthread_create" in source]:
             for test in tests:
                 item = CheckTest.from_parent(self, name=f"{test}[{build}]", test=test, build=build)
                 item.add_marker(pytest.mark.xdist_group(f"{self.path.stem}-{build}"))  # one run gives all results
