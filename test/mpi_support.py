@@ -40,7 +40,8 @@ def wait_until_hung(job, answers, process=None):
 
     def hung():
         records = job.records()
-        changes = sum(record["type"] in ("stall", "recovered") for record in records)
+        # A process with many threads writes its snapshot in parts.
+        changes = sum(record["type"] in ("stall", "recovered", "snapshot") for record in records)
         if changes != last["changes"]:
             last.update(changes=changes, since=time.monotonic())
         rounds = {stall.get("round") for stall in open_stalls(records)}

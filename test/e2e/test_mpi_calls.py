@@ -51,7 +51,7 @@ def test_peers_on_any_communicator_come_out_as_world_ranks(job, mpi):
         ("4-0:2,5-1:2", None),
         ("5-0:5,1-3", None),
     ]
-    histories = {snapshot["rank"]: snapshot["collectives"] for snapshot in job.records("snapshot")}
+    histories = {snapshot["rank"]: snapshot.get("collectives") for snapshot in job.records("snapshot")}
     members = [sorted(rank for rank in histories if comm in histories[rank]) for comm in comms[:4]]
     assert members == [[0, 2, 4], list(range(6)), list(range(6)), [0, 1, 2, 3, 5]]
     assert (histories[0][comms[0]], histories[2][comms[0]]) == ("2 Ibcast:2 Intercomm_create", "1 Intercomm_create")
