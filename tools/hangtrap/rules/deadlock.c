@@ -1,5 +1,7 @@
 /* deadlock: a cycle of waits that no rank outside it can end. */
 #include "tools/hangtrap/rules/evidence.h"
+#include "tools/hangtrap/rules/mutexes.h"
+#include "tools/hangtrap/waits/locks.h"
 #include "tools/hangtrap/waits/search.h"
 
 #define SHOWN_STEPS 6
@@ -102,7 +104,8 @@ static const struct ht_thread *free_thread(const struct ht_graph *graph, int ran
     for (size_t i = 0; snapshot && i < snapshot->threads.count; i++) {
         const struct ht_thread *thread = &snapshot->threads.items[i];
         const struct ht_trace *trace = thread->call ? NULL : ht_trace_of(graph->job, thread->record);
-        if (trace && ht_user_frame(trace) && !awaits_threads(thread, trace))
+        if (trace && thread->record != graph->vertices.items[rank].thread && ht_user_frame(trace) &&
+            !awaits_threads(thread, trace))
             return thread;
     }
     return NULL;
@@ -113,6 +116,15 @@ static bool add_free_thread(const struct ht_graph *graph, struct ht_finding *fin
 {
     for (size_t i = 0; i < finding->ranks.count; i++) {
         const struct ht_thread *thread = free_thread(graph, finding->ranks.items[i]);
+        struct ht_sleeper sleeper = {graph->episode->ranks[finding->ranks.items[i]].snapshot,
+                                     thread ? thread->record : NULL};
+        if (ht_get(sleeper.thread, "mutex") &&
+            ht_length(ht_get(ht_awaited_thread(graph->episode, sleeper).thread, "calls"))) {
+            ht_evidence(finding,
+                        "Another thread of rank %d, in %s, waits for a mutex that is held through that call.",
+                        finding->ranks.items[i], ht_where(graph->job, sleeper.thread));
+            return true;
+        }
         if (thread) {
             ht_evidence(finding,
                         "Rank %d has another thread, in %s, which could still end the wait if it calls MPI.",
@@ -214,6 +226,11 @@ static bool add_last_sends(const struct ht_graph *graph, struct ht_finding *find
 
 static const char *advice_for(const struct steps *steps)
 {
+    for (size_t i = 0; i < steps->count; i++)
+        if (steps->items[i].operation->api == &ht_lock_translator)
+            return ht_sprintf("have rank %d release its lock before it waits, and take locks in one order.",
+                              steps->items[i].next);
+
     const struct ht_operation *first = steps->count ? steps->items[0].operation : NULL;
     const char *advice = first ? first->api->cycle_advice[first->kind] : NULL;
 
@@ -253,6 +270,7 @@ static void remark_on_doubt(struct ht_case *c, const struct ht_graph *graph)
 
 void ht_rule_deadlock(struct ht_case *c)
 {
+    ht_find_mutex_cycles(c);
     if (!ht_waits_matter(c) || ht_found(c, "collective-mismatch"))
         return;
 

@@ -160,6 +160,11 @@ const char *ht_waits_in(const struct ht_job *job, const struct ht_operation *ope
 {
     const char *text = ht_operation_text(job, operation), *line = ht_line_of(job, operation->thread);
 
+    if (operation->kind == HT_OP_LOCK && !operation->call)
+        return ht_sprintf("is in %s (%s, held by rank %d), called from %s", operation->name,
+                          ht_get(operation->thread, "lock") ? ht_string(operation->thread, "file")
+                                                            : "a shared mutex",
+                          operation->peer, ht_where(job, operation->thread));
     if (!operation->absent || ht_is(operation->call, "name", operation->name))
         return ht_sprintf("is in %s at %s", text, line);
     return ht_sprintf("waits at %s for %s, which it queued%s", line, text,

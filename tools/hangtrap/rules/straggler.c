@@ -1,4 +1,5 @@
 /* straggler: the waits lead to a rank that is outside MPI. */
+#include "tools/hangtrap/rules/activity.h"
 #include "tools/hangtrap/rules/evidence.h"
 #include "tools/hangtrap/waits/ends.h"
 #include "tools/hangtrap/waits/ranks.h"
@@ -19,44 +20,6 @@ static const char *what_it_holds_up(const struct ht_graph *graph, const struct h
         return ht_sprintf("has not queued the other half of rank %d's %s", ends->waiter, operation->name);
     return ht_sprintf("has been outside MPI while rank %d waits to %s it", ends->waiter,
                       operation->kind == HT_OP_SEND ? "send to" : "receive from");
-}
-
-static bool is_in(const char *name, const char *const *names)
-{
-    for (; *names; names++)
-        if (strcmp(name, *names) == 0)
-            return true;
-    return false;
-}
-
-struct activity {
-    const char *doing, *advice; /* the advice ends where the user's frame follows */
-};
-
-static struct activity activity_of(const struct ht_value *thread)
-{
-    static const char *const sleeps[] = {"nanosleep", "clock_nanosleep", "pause", "rt_sigsuspend", NULL};
-    const struct ht_value *call = ht_call_of(thread);
-    const char *states = ht_string(thread, "states");
-    const char *syscall = ht_string(thread, "syscall");
-    const char *file = ht_string(thread, "file");
-
-    if (call)
-        return (struct activity){ht_sprintf("in %s", ht_string(call, "name")),
-                                 "find why the call does not return"};
-    if (ht_computes(thread))
-        return (struct activity){"running", "look for a loop that does not end"};
-    if (*file)
-        return (struct activity){ht_sprintf("blocked%s%s on %s", *syscall ? " in " : "", syscall, file),
-                                 "check the file system or the other end of the file that it uses"};
-    if (strchr(states, 'D'))
-        return (struct activity){ht_sprintf("blocked in the kernel (%s)", ht_string(thread, "wchan")),
-                                 "see `dmesg -T` for what holds it up"};
-    if (ht_starts_with(syscall, "futex"))
-        return (struct activity){"waiting for a lock or another thread", "find which thread it waits for"};
-    if (!*syscall || is_in(syscall, sleeps))
-        return (struct activity){"asleep", "find why it sleeps"};
-    return (struct activity){ht_sprintf("blocked in %s", syscall), "find what it waits for"};
 }
 
 /* Waits that end in no straggler, but of which whoever reads about the stall should know. */
@@ -118,7 +81,8 @@ void ht_rule_straggler(struct ht_case *c)
     const struct ht_vertex *vertex = &graph->vertices.items[rank];
     bool likely =
         c->episode->kind == HT_EPISODE_STALL && (ends.edge->needed || vertex->seconds >= waited / 2);
-    struct activity activity = activity_of(vertex->thread);
+    struct ht_activity activity =
+        ht_activity_of(c, (struct ht_sleeper){c->episode->ranks[rank].snapshot, vertex->thread});
     const struct ht_translator *api =
         ends.edge->operation ? ends.edge->operation->api : graph->vertices.items[ends.waiter].api;
     struct ht_finding *finding =
@@ -127,7 +91,7 @@ void ht_rule_straggler(struct ht_case *c)
     finding->ranks = ends.ranks;
     ht_locate(finding, rank, vertex->thread);
     ht_evidence_waiters(c, finding);
-    if (ends.edge->operation && ends.edge->operation->absent)
+    if (ends.edge->operation && ends.edge->operation->api->add_queued)
         ht_evidence(finding, "Rank %d %s.", ends.waiter, ht_waits_in(c->job, ends.edge->operation));
     else if (ends.edge->operation)
         ht_evidence(finding, "Rank %d is in %s.", ends.waiter,
@@ -136,6 +100,8 @@ void ht_rule_straggler(struct ht_case *c)
                 api && api->add_queued ? "" : ", outside MPI",
                 vertex->seconds > 0 ? ht_sprintf(", for %s", ht_duration(vertex->seconds)) : "");
     ht_evidence_trace(finding, ht_trace_of(c->job, vertex->thread));
+    for (size_t i = 0; i < activity.details.count; i++)
+        ht_evidence(finding, "%s", activity.details.items[i]);
     if (c->episode->recovered)
         ht_advise(finding, "it was only slow%s; if that is as it should be, raise HANGTRAP_TIMEOUT.",
                   ht_at_user_frame(c->job, vertex->thread));

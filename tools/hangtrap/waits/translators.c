@@ -1,9 +1,11 @@
 #include "tools/hangtrap/waits/translators.h"
 
+#include "tools/hangtrap/waits/locks.h"
 #include "tools/hangtrap/waits/mpi.h"
 #include "tools/hangtrap/waits/nccl.h"
 
-const struct ht_translator *const ht_translators[] = {&ht_mpi_translator, &ht_nccl_translator, NULL};
+const struct ht_translator *const ht_translators[] = {&ht_mpi_translator, &ht_nccl_translator,
+                                                      &ht_lock_translator, NULL};
 
 const struct ht_translator *ht_translator_of(const struct ht_value *call)
 {
