@@ -13,6 +13,9 @@
 #define HT_VERDICT_FILE "verdict"
 
 #define HT_ROUND_MAX 48 /* bytes in a round's name, with the terminator */
+#define HT_LONG_WAIT_MS                                                                 \
+    2000 /* a blocking MPI call that has lasted this long is described in the heartbeat \
+          */
 #define HT_EXIT_STALLED 124
 
 #endif

@@ -298,6 +298,8 @@ const struct ht_setting ht_setting_table[] = {
     {PREFIX "RETRIES", "2", NULL, &retries, FIELD(retries),
      "further tries of a registration whose failure may be transient"},
     {PREFIX "FAULTS", "on", NULL, &on_off, FIELD(faults), "record fatal signals"},
+    {PREFIX "PROOF", "on", NULL, &on_off, FIELD(proof),
+     "under hangtrap run, a proved deadlock is a stall at once"},
     {PREFIX "ON_STALL", NULL, "none", &program, FIELD(on_stall), "program to run once per node and stall"},
     {PREFIX "DISABLE", "off", NULL, &on_off, FIELD(disable), "pass everything through"},
 };

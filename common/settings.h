@@ -37,7 +37,7 @@ enum { HT_SERIALIZE_CUDA = 1, HT_SERIALIZE_VERBS = 2, HT_SERIALIZE_CONTEXT = 4, 
 /* Durations are in milliseconds. A timeout of 0 means never. */
 struct ht_settings {
     int64_t timeout, class_timeout[HT_CLASS_COUNT], grace, heartbeat, lock_wait;
-    int action, serialize, slots, retries, faults, disable;
+    int action, serialize, slots, retries, faults, proof, disable;
     char dir[HT_PATH_MAX], job[HT_JOB_MAX], on_stall[HT_PATH_MAX];
 };
 

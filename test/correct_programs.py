@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from mpi_generator import BLOCKING_SENDS, COLLECTIVES, PRELUDE, RECEIVES, ROOTED, SENDS, SHIFTS, Program, Writer
 
 LARGE = 1 << 16
-STEPS = 7
+STEPS = 8
 
 _MESSAGE = "{count}, MPI_INT, {peer}, {tag}, {comm}"
 _PERSISTENT = (
@@ -58,8 +58,9 @@ class Message:
 
 
 class CorrectWriter(Writer):
-    def __init__(self, seed):
+    def __init__(self, seed, nap):
         super().__init__(seed, most_ranks=4)
+        self.nap_seconds = nap
         self.halves = []  # messages of which only the send or the receive has started, each with what ends it
         self.requests = 0
 
@@ -143,16 +144,17 @@ class CorrectWriter(Writer):
         self.receive(ALL_RECEIVES, answer)
 
     def nap(self):
-        self.one_rank("usleep(400000);")
+        self.one_rank(f"usleep({int(self.nap_seconds * self.random.uniform(1, 1.5) * 1e6)});")
 
     def end_half(self):
         self.halves.pop(self.random.randrange(len(self.halves)))[1]()
 
 
-def generate_correct(seed):
-    writer = CorrectWriter(seed)
-    kinds = [writer.swap, writer.double_buffer, writer.collective, writer.whole_message]
-    others = [*kinds, writer.shift, writer.early_receive, writer.early_send, writer.nap]
+def generate_correct(seed, nap=0.3):
+    """Some rank sleeps for at least `nap` seconds, once or more."""
+    writer = CorrectWriter(seed, nap)
+    kinds = [writer.swap, writer.double_buffer, writer.collective, writer.whole_message, writer.nap]
+    others = [*kinds, writer.shift, writer.early_receive, writer.early_send]
     kinds += writer.random.choices(others, k=STEPS - len(kinds))
     for kind in writer.random.sample(kinds, len(kinds)):
         kind()

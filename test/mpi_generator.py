@@ -82,8 +82,9 @@ class Program:
 
 
 class Writer:
-    def __init__(self, seed, most_ranks=5):
+    def __init__(self, seed, most_ranks=5, loops=True):
         self.random = random.Random(seed)
+        self.loops = loops
         self.size = self.random.randint(3, most_ranks)
         self.lines = []
         self.tag = 0
@@ -94,6 +95,9 @@ class Writer:
     def emit(self, ranks, code):
         condition = " || ".join(f"rank == {rank}" for rank in sorted(ranks))
         self.lines.append(f"    if ({condition}) {{ {code} }}")
+
+    def pick(self, styles):
+        return self.random.choice([style for style in styles if self.loops or "!flag" not in style])
 
     def derive_comm(self, name):
         parent = self.random.choice(self.comms)
@@ -119,14 +123,14 @@ class Writer:
         return {"comm": comm.name, "tag": self.tag, "count": count, "root": self.random.randrange(len(comm.members))}
 
     def message(self, styles, comm, rank, other, values):
-        self.emit([rank], self.random.choice(styles).format(**{"peer": comm.members.index(other), **values}))
+        self.emit([rank], self.pick(styles).format(**{"peer": comm.members.index(other), **values}))
 
     def step(self):
         comm = self.pick_comm()
         values = self.values(comm)
         kind = self.random.choice(["collective", "message", "shift"])
         if kind == "collective":
-            self.emit(comm.members, self.random.choice(COLLECTIVES + ROOTED).format(**values))
+            self.emit(comm.members, self.pick(COLLECTIVES + ROOTED).format(**values))
         elif kind == "message":
             sender, receiver = self.random.sample(comm.members, 2)
             wildcard = {"peer": "MPI_ANY_SOURCE"} if self.random.random() < 0.25 else {}
@@ -170,7 +174,7 @@ class Writer:
         early, waiter = self.random.sample(comm.members, 2)
         self.emit([early], "return MPI_Finalize();")
         if self.random.random() < 0.5:
-            self.emit(comm.members, self.random.choice(COLLECTIVES).format(**self.values(comm)))
+            self.emit(comm.members, self.pick(COLLECTIVES).format(**self.values(comm)))
         else:
             self.message(RECEIVES + BLOCKING_SENDS, comm, waiter, early, self.values(comm))
         return "early-finalize", [early]
@@ -182,7 +186,7 @@ class Writer:
         values = self.values(comm) | {"count": 1}
         self.message(SENDS, comm, sender, receiver, values | {"tag": values["tag"] + 1})
         self.message(RECEIVES, comm, receiver, sender, values)
-        self.emit(comm.members, self.random.choice(COLLECTIVES).format(**values))
+        self.emit(comm.members, self.pick(COLLECTIVES).format(**values))
         return "deadlock", sorted([sender, receiver])
 
     def mismatch(self):
@@ -203,10 +207,10 @@ class Writer:
 FAULTS = ["none", "straggle", "cycle", "leave", "mismatch", "crash", "stop", "wrong_tag", "straggle", "cycle"]
 
 
-def generate(seed):
-    """Any ten consecutive seeds cover every kind of fault."""
-    writer = Writer(seed)
-    fault = FAULTS[seed % len(FAULTS)]
+def generate(seed, faults=FAULTS, loops=True):
+    """Consecutive seeds take each of `faults` in turn. Without `loops`, no rank waits by repeating a test."""
+    writer = Writer(seed, loops=loops)
+    fault = faults[seed % len(faults)]
     writer.steps()
     writer.lines.append(f"    /* planted: {fault} */")
     finding, ranks = getattr(writer, fault)()

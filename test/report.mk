@@ -1,4 +1,5 @@
 # make bench-report    how long a report on 1,000,000 ranks takes, in how much memory, and whether its page works
+# make bench-monitor   what watching the heartbeats of 1,000 hosts costs `hangtrap run`
 # make fuzz            fuzz the log reader and the settings parser, each for FUZZ_SECONDS; it needs clang
 
 FUZZ_SECONDS = 300
@@ -7,9 +8,12 @@ FUZZ_FLAGS   = -g -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fn
 FUZZ_OBJ    := $(patsubst %,$(BUILD)/fuzz/%.o,$(COMMON_SRC) $(filter-out %/main.c,$(TOOL_SRC)))
 FUZZERS     := $(BUILD)/fuzz/logs $(BUILD)/fuzz/settings
 
-.PHONY: bench bench-report fuzz fuzzers
+.PHONY: bench bench-monitor bench-report fuzz fuzzers
 
-bench: bench-report
+bench: bench-report bench-monitor
+
+bench-monitor: all
+	BUILD='$(BUILD)' PYTHONPATH=test $(PYTHON) test/bench/monitor.py
 
 bench-report: all
 	BUILD='$(BUILD)' PYTHONPATH=test $(PYTHON) test/bench/report.py

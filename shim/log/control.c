@@ -119,7 +119,8 @@ void ht_control_poll(void)
     ht_refresh_directory(ht_directory_path(path, "", ""));
     round = read_news(HT_REQUEST_FILE, line, &ht_node->seen_request);
     enum ht_reason reason = round ? ht_reason_named(line) : HT_REASON_COUNT;
-    if ((reason == HT_REASON_STALL || reason == HT_REASON_DUMP) && !ht_round_is_known(round))
+    if (reason != HT_REASON_COUNT && reason != HT_REASON_ACTION && reason != HT_REASON_SIGNAL &&
+        !ht_round_is_known(round))
         ht_round_open(reason, round);
     if (!HT_LOAD(ht_node->seen_request))
         return;

@@ -10,9 +10,33 @@
 
 #include <string.h>
 
+/* Changes when a process begins or ends a long wait, or dies. It is 0 if there is no such wait. */
+static uint64_t hash_of_waits(void)
+{
+    uint64_t hash = HT_HASH_SEED;
+    bool any = false;
+
+    for (unsigned i = 0; i < ht_table_used(); i++) {
+        uint64_t facts[] = {HT_LOAD(ht_node->processes[i].status), HT_LOAD(ht_node->processes[i].wait.hash)};
+        hash = ht_hash(hash, facts, sizeof facts);
+        any |= facts[0] == HT_STATUS_DEAD || (facts[0] == HT_STATUS_RUNNING && facts[1]);
+    }
+    return any ? hash : 0;
+}
+
+static void add_wait(struct ht_text *json, const struct ht_process *process)
+{
+    struct ht_long_wait wait = process->wait;
+
+    wait.json[sizeof wait.json - 1] = '\0';
+    if (HT_LOAD(process->status) == HT_STATUS_RUNNING && wait.hash == ht_hash_string(HT_HASH_SEED, wait.json))
+        ht_text_format(json, ",\"wait\":%s", wait.json);
+}
+
 static void describe_node(struct ht_text *json, bool final)
 {
     char path[HT_FILE_PATH_MAX];
+    uint64_t waits = hash_of_waits();
 
     ht_log_begin(json, "state");
     ht_json_string(json, "host", ht_identity.host);
@@ -20,6 +44,8 @@ static void describe_node(struct ht_text *json, bool final)
     ht_json_int(json, "size", ht_identity.launch.size);
     ht_json_seconds(json, "heartbeat", ht_settings.heartbeat);
     ht_json_int(json, "beat", HT_ADD(ht_node->states, 1));
+    if (waits)
+        ht_json_hex(json, "waits", waits);
     if (final)
         ht_json_bool(json, "final", true);
     if (!ht_table_is_shared())
@@ -41,6 +67,7 @@ static __attribute__((noinline)) bool write_lines(int fd, bool final)
         size_t before = json.length;
         ht_log_begin_definition(&json, "process");
         ht_json_process(&json, &ht_node->processes[i], ht_neighbour_status(&ht_node->processes[i]));
+        add_wait(&json, &ht_node->processes[i]);
         ht_text_add(&json, "}\n");
         if (json.overflow)
             ht_json_rewind(&json, before);

@@ -34,6 +34,12 @@ struct ht_whereabouts {
     uint64_t module, offset;
 };
 
+/* What a blocked process waits for. */
+struct ht_long_wait {
+    uint64_t hash; /* of `json`, which tells a reader that it is whole; 0 if there is no such wait */
+    char json[1528];
+};
+
 struct ht_process {
     uint32_t status;
     uint32_t beat; /* advanced by the watchdog */
@@ -47,6 +53,7 @@ struct ht_process {
     struct ht_whereabouts where;
     uint64_t resident, memory_limit; /* bytes, at the last tick */
     uint32_t limited_by_cgroup;      /* else the limit is all that the node has */
+    struct ht_long_wait wait;
     struct ht_semaphore_totals semaphores[HT_SEMAPHORES];
     uint32_t unlogged_stalls; /* that their ration kept out of the log */
     int64_t longest_unlogged_ms;
@@ -56,7 +63,15 @@ struct ht_process {
     } counts[HT_MAX_COUNTS]; /* open addressing, by id */
 } __attribute__((aligned(64)));
 
-enum ht_reason { HT_REASON_STALL, HT_REASON_DUMP, HT_REASON_ACTION, HT_REASON_SIGNAL, HT_REASON_COUNT };
+enum ht_reason {
+    HT_REASON_STALL,
+    HT_REASON_DUMP,
+    HT_REASON_ACTION,
+    HT_REASON_SIGNAL,
+    HT_REASON_PROOF,  /* `hangtrap run` suspects a deadlock */
+    HT_REASON_PROVED, /* it is sure; this asks for no stacks */
+    HT_REASON_COUNT
+};
 
 /* A request that every process log its stacks. */
 struct ht_round {

@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-static const char reasons[HT_REASON_COUNT][8] = {"stall", "dump", "action", "signal"};
+static const char reasons[HT_REASON_COUNT][8] = {"stall", "dump", "action", "signal", "proof", "proved"};
 
 const char *ht_reason_name(enum ht_reason reason)
 {

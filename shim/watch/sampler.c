@@ -185,6 +185,7 @@ static int64_t sample_slot(struct ht_watch *watch)
     watch->cpu_ns = clock;
     if (!same)
         watch->since = sampler.now;
+    watch->proved &= same;
     if (!same || seen.depth != watch->last.depth || seen.nested_entries != watch->last.nested_entries)
         watch->nested_since = sampler.now;
     bool queued = HT_LOAD(watch->slot->queued) && seen.frame;
@@ -311,6 +312,10 @@ bool ht_watch_overrun(const struct ht_watch *watch, struct ht_overrun *overrun)
     if (last->depth && !waits_for_peers(watch->slot->nested[last->depth - 1].id) &&
         outlasts(watch->slot->nested[last->depth - 1].id, watch->nested_since, overrun))
         return true;
+    if (last->frame && watch->proved) {
+        *overrun = (struct ht_overrun){last->id, watch->since, timeout_of(last->id), .proved = true};
+        return true;
+    }
     if (last->frame && outlasts(last->id, watch->since, overrun)) {
         overrun->listener = waits_for_peers(last->id) && watch->tid != ht_identity.pid &&
                             sampler.now - watch->others_worked_at < overrun->timeout;

@@ -16,6 +16,7 @@ struct __attribute__((may_alias)) ht_watch {
     } last;
     int64_t since;        /* it entered its outermost call or, if in none, left it */
     int64_t nested_since; /* it entered its innermost one */
+    bool proved;          /* that call is part of a deadlock, or of a job that has one */
     int64_t completed_at, others_worked_at, checked_at;
 
     int64_t polled_at, polling_since;
@@ -48,7 +49,7 @@ struct ht_watch *ht_watch_next(const struct ht_watch *watch);
 struct ht_overrun {
     unsigned id;
     int64_t since, timeout;
-    bool polling, listener;
+    bool polling, listener, proved;
 };
 
 void ht_sampler_prepare(int64_t tick);

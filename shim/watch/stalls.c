@@ -42,9 +42,10 @@ static void announce(const struct ht_overrun *overrun, int64_t now)
     struct ht_text text = HT_TEXT(seconds);
 
     ht_text_fixed(&text, (now - overrun->since) / 100, 1);
-    ht_say("%s %s for %ss; logging the stacks of all ranks%s%s",
+    ht_say("%s %s for %ss%s; logging the stacks of all ranks%s%s",
            overrun->polling ? "has achieved nothing with" : "has been in", ht_call_info(overrun->id)->name,
-           seconds, ht_settings.action ? ". If nothing moves, " : "", plans[ht_settings.action]);
+           seconds, overrun->proved ? ", and the job is proved deadlocked" : "",
+           ht_settings.action ? ". If nothing moves, " : "", plans[ht_settings.action]);
     ht_directory_advertise();
 }
 
@@ -61,7 +62,9 @@ static void find_round(const struct ht_overrun *overrun, int64_t now, struct ht_
         ht_sleep_ms(5);
 
     /* The round may be another host's, and this node has yet to speak. */
-    if (moment - announced_at >= overrun->timeout && HT_CAS(ht_node->announced_at, announced_at, moment)) {
+    int64_t quiet = overrun->proved ? SAME_STALL_MS : overrun->timeout;
+    if ((!announced_at || moment - announced_at >= quiet) &&
+        HT_CAS(ht_node->announced_at, announced_at, moment)) {
         announce(overrun, now);
         ht_on_stall_request(overrun->id, now - overrun->since);
     }
@@ -82,6 +85,8 @@ static void log_stall(const struct ht_watch *watch, const struct ht_overrun *ove
     ht_json_string(&json, "class", ht_class_name(info->class));
     ht_json_seconds(&json, "seconds", now - overrun->since);
     ht_json_seconds(&json, "timeout", overrun->timeout);
+    if (overrun->proved)
+        ht_json_bool(&json, "proved", true);
     if (overrun->listener)
         ht_json_bool(&json, "listener", true);
     else
@@ -129,7 +134,7 @@ static bool judge_thread(struct ht_watch *watch, int64_t now)
 
     /* A stall that its ration keeps out of the log now is logged when the ration allows. */
     unsigned wanted = overrun.listener ? HT_LOGGED_LISTENER : HT_LOGGED_STALL;
-    bool needs_quiet = ht_class_waits_for_peers(ht_call_info(overrun.id)->class);
+    bool needs_quiet = !overrun.proved && ht_class_waits_for_peers(ht_call_info(overrun.id)->class);
     bool condemns = ht_settings.action != HT_ACTION_REPORT && !overrun.listener && !stall->forgiven &&
                     (!needs_quiet || now - judge.active_at >= overrun.timeout);
     bool last_chance =

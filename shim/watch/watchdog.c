@@ -10,6 +10,7 @@
 #include "shim/state/rounds.h"
 #include "shim/state/table.h"
 #include "shim/watch/action.h"
+#include "shim/watch/long_wait.h"
 #include "shim/watch/neighbours.h"
 #include "shim/watch/sampler.h"
 #include "shim/watch/snapshot.h"
@@ -85,6 +86,7 @@ static void sample(void)
     HT_ADD(ht_process->beat, 1);
     ht_sample(dog.clock);
     ht_whereabouts_publish();
+    ht_long_wait_publish();
 }
 
 static void run_request(void)
@@ -112,8 +114,10 @@ static void answer_rounds(void)
         return;
     }
     dog.answered++;
-    if (round.reason == HT_REASON_ACTION ||
-        (round.reason == HT_REASON_STALL && !ht_ration_take(&dog.rounds, 40, 300000)))
+    if (round.reason == HT_REASON_PROVED)
+        ht_long_waits_condemn();
+    if (round.reason == HT_REASON_ACTION || round.reason == HT_REASON_PROVED ||
+        (round.reason != HT_REASON_DUMP && !ht_ration_take(&dog.rounds, 40, 300000)))
         return;
     ht_action_guard(ht_stalls_are_condemning());
     if (ht_is_leader())

@@ -11,6 +11,7 @@
 
 struct ht_mpi_comm ht_mpi_comms[HT_MPI_COMMS];
 uint16_t ht_mpi_comm_index[HT_MPI_COMMS];
+bool ht_mpi_lost_track;
 static unsigned filled; /* places, and so entries beside the empty one */
 
 /* Held only to change the tables of this file, never across a call into MPI. */

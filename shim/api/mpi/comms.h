@@ -26,6 +26,9 @@ struct ht_mpi_comm {
     bool freed;
 };
 
+/* Set once a call has gone by unrecorded, after which counts and requests cannot be trusted. */
+extern bool ht_mpi_lost_track;
+
 /* Handed out in order, so that few communicators touch few pages. The first stays empty. */
 extern struct ht_mpi_comm ht_mpi_comms[HT_MPI_COMMS];
 

@@ -21,29 +21,28 @@
  */
 #define FINALIZE_SUMMARY_BYTES 1500
 
-bool ht_mpi_lost_track;
+enum { THREAD_MULTIPLE = 3 }; /* the highest level, in both ABIs */
 
-/* MPI_THREAD_MULTIPLE is the highest level, and no less than this in any ABI. */
-static bool allows_concurrent_calls(void)
+static int thread_level(void)
 {
-    enum { THREAD_MULTIPLE = 3 };
     int (*query)(int *level) = ht_mpi_function("PMPI_Query_thread");
     int level;
 
-    return !query || query(&level) != HT_MPI_SUCCESS || level >= THREAD_MULTIPLE;
+    return query && query(&level) == HT_MPI_SUCCESS ? level : THREAD_MULTIPLE;
 }
 
 void ht_mpi_initialized(bool known)
 {
     static const char flavours[][8] = {"unknown", "openmpi", "mpich"};
-    int saved = errno;
+    int saved = errno, level = THREAD_MULTIPLE;
     char buffer[1024];
     struct ht_text json = HT_TEXT(buffer);
 
     if (known)
         ht_mpi_recognize();
     if (known && ht_mpi.flavour != HT_MPI_UNKNOWN) {
-        ht_mpi_concurrent = allows_concurrent_calls();
+        level = thread_level();
+        ht_mpi_concurrent = level >= THREAD_MULTIPLE;
         ht_mpi_comms_start();
         ht_mpi_datatypes_start();
         ht_process_set_rank(ht_mpi.rank, ht_mpi.size);
@@ -52,6 +51,8 @@ void ht_mpi_initialized(bool known)
     ht_json_int(&json, "size", ht_mpi.flavour != HT_MPI_UNKNOWN ? ht_mpi.size : ht_identity.launch.size);
     ht_json_string(&json, "flavour", flavours[ht_mpi.flavour]);
     ht_json_bool(&json, "counts", true);
+    if (ht_mpi.flavour != HT_MPI_UNKNOWN)
+        ht_json_int(&json, "thread_level", level);
     if (ht_mpi.rank == 0 && ht_mpi.version[0])
         ht_json_string(&json, "library", ht_mpi.version);
     ht_log_event(&json);

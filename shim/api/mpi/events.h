@@ -7,9 +7,6 @@
 
 #pragma GCC visibility push(hidden)
 
-/* Set once a call has gone by unrecorded, after which counts and requests cannot be trusted. */
-extern bool ht_mpi_lost_track;
-
 /* After MPI_Init has succeeded: logs it and, in a known MPI, prepares the tables. */
 void ht_mpi_initialized(bool known);
 

@@ -3,6 +3,7 @@
  * is on the stack stays there, and the result goes straight to the caller. The Makefile gives this file the
  * flags that turn a last call into a jump. */
 #include "shim/api/mpi/binding.h"
+#include "shim/api/mpi/comms.h"
 #include "shim/api/mpi/events.h"
 #include "shim/api/mpi/forward.h"
 #include "shim/api/mpi/wrappers.h"

@@ -1,7 +1,6 @@
 #include "shim/api/mpi/summary.h"
 
 #include "shim/api/mpi/comms.h"
-#include "shim/api/mpi/events.h"
 #include "shim/api/mpi/library.h"
 #include "shim/api/mpi/requests.h"
 #include "shim/base/json.h"

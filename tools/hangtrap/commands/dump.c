@@ -1,17 +1,13 @@
 /* hangtrap dump: asks a running job for its stacks through the request file, and reports them. */
-#include "common/logformat.h"
 #include "tools/hangtrap/base/clock.h"
 #include "tools/hangtrap/commands/command.h"
 #include "tools/hangtrap/commands/options.h"
+#include "tools/hangtrap/commands/request.h"
 #include "tools/hangtrap/model/load.h"
 #include "tools/hangtrap/symbols/last_seen.h"
 #include "tools/hangtrap/symbols/symbols.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
-#include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 #define PAUSE_US 250000
@@ -26,48 +22,6 @@ struct answers {
     struct ht_strings awaited; /* the ranks of each world that has some */
     size_t answered;
 };
-
-static void name_round(struct dump *dump)
-{
-    struct {
-        char host[HOST_NAME_MAX + 1];
-        struct timespec now;
-        pid_t pid;
-    } unique = {.pid = getpid()};
-    gethostname(unique.host, HOST_NAME_MAX);
-    clock_gettime(CLOCK_REALTIME, &unique.now);
-    HT_FORMAT(dump->round, "d%lx", ht_hash(HT_HASH_SEED, &unique, sizeof unique));
-}
-
-static bool is_posted(const char *path, const char *line)
-{
-    char posted[2 * HT_ROUND_MAX] = "";
-    int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    bool same =
-        descriptor >= 0 && read(descriptor, posted, sizeof posted - 1) > 0 && strcmp(posted, line) == 0;
-    if (descriptor >= 0)
-        close(descriptor);
-    return same;
-}
-
-/* A stall's request may replace ours before every host has seen it, so this is repeated. Hosts answer a round
- * once. */
-static bool post_request(const struct dump *dump)
-{
-    const char *path = ht_sprintf("%s/" HT_REQUEST_FILE, dump->directory);
-    const char *draft = ht_sprintf("%s/.%s", dump->directory, dump->round);
-    const char *line = ht_sprintf("dump %s\n", dump->round);
-
-    if (is_posted(path, line))
-        return true;
-    FILE *file = fopen(draft, "wxe");
-    bool written = file && fputs(line, file) >= 0;
-    if (file && fclose(file) == 0 && written && rename(draft, path) == 0)
-        return true;
-    ht_error("cannot write %s: %s", path, strerror(errno));
-    unlink(draft);
-    return false;
-}
 
 static bool is_in_round(const struct ht_events *events, const char *round)
 {
@@ -119,7 +73,7 @@ static const struct ht_job *await_answers(const struct dump *dump, const struct 
     double deadline = ht_clock() + dump->options.wait;
     for (bool complete = false; job && !complete;) {
         complete = !count_answers(job, dump->round).awaited.count || ht_clock() >= deadline;
-        if (!complete && !post_request(dump))
+        if (!complete && !ht_post_request(dump->directory, "dump", dump->round))
             return NULL;
         usleep(PAUSE_US);
         job = read_again(dump, job);
@@ -135,7 +89,7 @@ int ht_dump_main(int argc, char **argv)
     if (!ht_read_options(argc, argv, "afsw", &dump.options) || !ht_locate_job(dump.options.path, &files))
         return HT_EXIT_ERROR;
     HT_FORMAT(dump.directory, "%s", files.directory);
-    name_round(&dump);
+    ht_name_round(dump.round);
 
     const struct ht_job *job = ht_load_job(&files, dump.options.sysroot);
     if (job && !count_answers(job, dump.round).awaited.count)

@@ -2,6 +2,7 @@
 #include "common/launcher.h"
 #include "common/task.h"
 #include "tools/hangtrap/commands/command.h"
+#include "tools/hangtrap/commands/monitor.h"
 #include "tools/hangtrap/commands/options.h"
 #include "tools/hangtrap/commands/preload.h"
 #include "tools/hangtrap/commands/supervise.h"
@@ -90,6 +91,11 @@ static const char *logs_of_run(int number)
     return access(path, F_OK) == 0 ? path : NULL;
 }
 
+static void monitor_runs(int first)
+{
+    ht_monitor(logs_of_run, first);
+}
+
 struct run {
     struct ht_job_files files;
     double start;
@@ -169,7 +175,8 @@ int ht_run_main(int argc, char **argv)
         first++;
     ht_forward(command, library);
 
-    int status = ht_supervise(command);
+    bool proves = settings.proof && settings.class_timeout[HT_CLASS_MPI];
+    int status = ht_supervise(command, proves ? monitor_runs : NULL, first);
     if (status < 0)
         return ht_error("cannot start '%s': %s", command[0], strerror(errno));
     report(first, status, !named && ht_is_launcher(command[0]));

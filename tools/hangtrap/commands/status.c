@@ -190,6 +190,14 @@ static void put_worlds(const struct ht_terminal *terminal, const struct ht_job *
         printf("(%s; --all shows them)\n\n", ht_plural(job->worlds.count - shown, "more world"));
 }
 
+static bool is_proved(const struct ht_stall_set *open)
+{
+    for (size_t i = 0; i < open->stalls.count; i++)
+        if (ht_flag(open->stalls.items[i]->record, "proved"))
+            return true;
+    return false;
+}
+
 static void put_status(const struct ht_job *job, const struct ht_map *silent,
                        const struct ht_strings *silent_names, bool all)
 {
@@ -204,7 +212,9 @@ static void put_status(const struct ht_job *job, const struct ht_map *silent,
         live |= has_live(&places[w]);
     }
     if (live)
-        condition = open.stalls.count ? ht_sprintf("stalled for %s", ht_duration(open.seconds)) : "running";
+        condition = open.stalls.count ? ht_sprintf("%s for %s", is_proved(&open) ? "deadlocked" : "stalled",
+                                                   ht_duration(open.seconds))
+                                      : "running";
     ht_put_wrapped(&terminal, HT_BOLD, ht_sprintf("%s, %s", ht_job_text(job), condition), 0, 4);
     putchar('\n');
     put_worlds(&terminal, job, places, all);

@@ -26,8 +26,7 @@ void ht_exec(char **argv)
     _exit(error == ENOENT ? 127 : 126);
 }
 
-/* Like fork, but the child does not outlive us. */
-static pid_t fork_dependent(void)
+pid_t ht_fork_dependent(void)
 {
     pid_t parent = getpid(), child = fork();
     if (child == 0 && (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent))
@@ -50,7 +49,7 @@ static struct witness start_witness(void)
     if (pipe2(ends, O_CLOEXEC) != 0)
         return (struct witness){-1, -1};
 
-    struct witness witness = {fork_dependent(), ends[0]};
+    struct witness witness = {ht_fork_dependent(), ends[0]};
     if (witness.pid == 0) {
         /* A signal that is aimed at us by name must not look as if it went to the group. */
         char words[4096];
@@ -91,7 +90,13 @@ static bool should_relay(const siginfo_t *info, pid_t child, const struct witnes
     return !has_copy && (info->si_code == SI_KERNEL || info->si_pid != child);
 }
 
-int ht_supervise(char **argv)
+static void end_helper(pid_t pid)
+{
+    if (pid > 0 && kill(pid, SIGKILL) == 0)
+        waitpid(pid, NULL, 0);
+}
+
+int ht_supervise(char **argv, void (*monitor)(int), int argument)
 {
     sigemptyset(&awaited);
     for (size_t i = 0; i < HT_COUNT(awaited_signals); i++)
@@ -100,13 +105,19 @@ int ht_supervise(char **argv)
     sighandler_t on_child = signal(SIGCHLD, SIG_DFL); /* ignoring it would discard the status */
 
     struct witness witness = start_witness();
-    pid_t child = fork_dependent();
+    pid_t child = ht_fork_dependent();
     if (child < 0)
         return -1;
     if (child == 0) {
         signal(SIGCHLD, on_child);
         sigprocmask(SIG_SETMASK, &original_mask, NULL);
         ht_exec(argv);
+    }
+
+    pid_t monitoring = monitor ? ht_fork_dependent() : -1;
+    if (monitoring == 0) {
+        monitor(argument);
+        _exit(0);
     }
 
     int status = 0;
@@ -116,8 +127,8 @@ int ht_supervise(char **argv)
         if (number > 0 && number != SIGCHLD && should_relay(&info, child, &witness))
             kill(child, number);
     }
-    if (witness.pid > 0 && kill(witness.pid, SIGKILL) == 0)
-        waitpid(witness.pid, NULL, 0);
+    end_helper(witness.pid);
+    end_helper(monitoring);
     close(witness.numbers);
     return status;
 }

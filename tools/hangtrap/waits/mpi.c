@@ -141,6 +141,21 @@ static bool counts_traffic(const struct ht_proc *process)
     return init && ht_flag(init->record, "counts");
 }
 
+static bool is_test(const struct ht_value *call)
+{
+    return HAS_WORD(ht_string(call, "name"), "test", "iprobe", "improbe", "get_status");
+}
+
+/* Programs that ask for no level, and so get MPI_THREAD_SINGLE, often call from threads all the same. */
+static bool excludes_threads(const struct ht_proc *process)
+{
+    enum { FUNNELED = 1, SERIALIZED = 2 };
+    const struct ht_event *init = ht_last_event(process, "mpi_init");
+    int64_t level = init ? ht_int(init->record, "thread_level", 0) : 0;
+
+    return level == FUNNELED || level == SERIALIZED;
+}
+
 const struct ht_translator ht_mpi_translator = {
     .name = "MPI",
     .class = "mpi",
@@ -153,6 +168,8 @@ const struct ht_translator ht_mpi_translator = {
     .traffic_key = "traffic",
     .prefix = "MPI_",
     .counts_traffic = counts_traffic,
+    .is_test = is_test,
+    .excludes_threads = excludes_threads,
     .cycle_advice =
         {
             [HT_OP_SEND] = "use MPI_Sendrecv, or post MPI_Irecv before sending: a send may block until its "

@@ -106,6 +106,13 @@ struct ht_translator {
     /* Says whether a process's shim is recent enough to count messages. */
     bool (*counts_traffic)(const struct ht_proc *process);
 
+    /* Says whether a call returns even if what it asks for has not happened. */
+    bool (*is_test)(const struct ht_value *call);
+
+    /* Says whether a process has promised that no other thread makes a call while one is open. NULL for an
+     * API whose waits prove nothing. */
+    bool (*excludes_threads)(const struct ht_proc *process);
+
     /* How to mend a cycle of operations of one kind; each may be NULL. */
     const char *cycle_advice[HT_OP_LOCK + 1];
 };
