@@ -56,7 +56,7 @@ def test_a_handler_that_hangs_on_the_threads_own_stack_is_a_fault(job, wait, opt
     (fault,) = job.wait_for_records("fault")
     assert fault["unfinished"] and fault["signal"] == "SIGILL" and fault["address"]
     report = job.report()
-    assert verdicts(report) == [("fault", [0])] and report["findings"][0]["confidence"] == "certain"
+    assert verdicts(report) == [("fault", [0])] and report["findings"][0]["confidence"] == "likely"
 
 
 @pytest.mark.parametrize("when", ["watched", "unwatched"])
