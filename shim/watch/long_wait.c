@@ -13,7 +13,7 @@ static bool is_long_wait(const struct ht_watch *watch)
 {
     const struct ht_call_info *info = ht_call_info(watch->last.id);
 
-    return ht_settings.proof && watch->tid && watch->last.frame && info->class == HT_CLASS_MPI &&
+    return ht_settings.proof && watch->tid && watch->last.frame && ht_class_waits_for_peers(info->class) &&
            info->manner == HT_MANNER_CALL && ht_settings.class_timeout[info->class] &&
            ht_sampled_at() - watch->since >= HT_LONG_WAIT_MS;
 }
