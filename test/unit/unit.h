@@ -2,8 +2,8 @@
  * by their path from the top of the tree, directories, which stand for the sources in them, and flags. The
  * comment starts with the word "Links" and a colon.
  *
- * conftest.py builds the program plain, with ASan and UBSan and, if it starts threads, with TSan. It shows each
- * START_TEST as one test. */
+ * conftest.py builds the program plain, with ASan and UBSan and, if it starts threads, with TSan. It shows
+ * each START_TEST as one test. */
 #ifndef HT_TEST_UNIT_H
 #define HT_TEST_UNIT_H
 
