@@ -6,8 +6,8 @@ import pytest
 from harness import MPIS, ROOT, Job, open_mpi_files_in
 from rdma import guest, verbs, vm  # noqa: F401 (fixtures)
 
-# The tests that use one of these costly fixtures all go to one worker, which then makes it once.
-GROUPS = {"vm": "vm", "verbs": "vm", "large": "large"}
+# The tests that use one of these costly fixtures or parameters all go to one worker, which then makes it once.
+GROUPS = {"vm": "vm", "verbs": "vm", "large": "large", "aarch64": "aarch64"}
 LONG_GROUPS = ("vm", "nfs")  # started first, or the other workers would wait for them at the end
 
 
@@ -26,7 +26,8 @@ def mpi(request):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     for item in items:
-        if groups := [GROUPS[name] for name in getattr(item, "fixturenames", ()) if name in GROUPS]:
+        names = [*getattr(item, "fixturenames", ()), *item.name.partition("[")[2].rstrip("]").split("-")]
+        if groups := [GROUPS[name] for name in names if name in GROUPS]:
             item.add_marker(pytest.mark.xdist_group(groups[0]))
     if hasattr(config, "workerinput"):
         items.sort(key=lambda item: not any(mark.args[0] in LONG_GROUPS for mark in item.iter_markers("xdist_group")))

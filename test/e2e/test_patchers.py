@@ -7,7 +7,9 @@ from puppets import run_both_ways
 
 
 def libraries():
-    driver = cuda.driver("libcuda.so.1", "-O0")  # which gives it prologues that UCX can move
+    # -O0 gives it prologues that UCX can move. UCX swaps their first two bytes atomically, which some virtual
+    # machines never finish if the two lie in different cache lines.
+    driver = cuda.driver("libcuda.so.1", "-O0", "-falign-functions=16")
     return *linked_to(driver), *linked_to(cuda.runtime())
 
 

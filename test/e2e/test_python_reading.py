@@ -90,7 +90,9 @@ def test_threads_that_call_raise_and_exit_show_only_stacks_that_they_had(job, na
 def test_another_python_gives_native_stacks_and_one_note(job, name, reason):
     process = job.start(interpreter(name), CHURN, timeout="200ms").wait_for_output("started")
     wait_for(lambda: job.records("start"), "the log")
-    assert job.hangtrap("dump").status in (0, 1)
+
+    # A thread that sleeps now and then is not signalled, so a dump that finds it waiting for a core has no stack.
+    wait_for(lambda: "_PyEval_EvalFrameDefault" in job.hangtrap("dump", "--all").stdout, "a stack", 60)
     process.kill()
     report = job.report()
     frames = [frame for group in report["groups"] for frame in group["frames"]]
