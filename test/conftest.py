@@ -1,13 +1,15 @@
 """Fixtures for every test, and the closing line."""
 
+import fcntl
 import os
+from pathlib import Path
 
 import pytest
 from harness import MPIS, ROOT, Job, open_mpi_files_in
 from rdma import guest, verbs, vm  # noqa: F401 (fixtures)
 
-# The tests that use one of these costly fixtures or parameters all go to one worker, which then makes it once.
-GROUPS = {"vm": "vm", "verbs": "vm", "large": "large", "aarch64": "aarch64"}
+# The tests that use one of these costly fixtures all go to one worker, which then makes it once.
+GROUPS = {"vm": "vm", "verbs": "vm", "large": "large"}
 LONG_GROUPS = ("vm", "nfs")  # started first, or the other workers would wait for them at the end
 
 
@@ -23,14 +25,32 @@ def mpi(request):
     return request.param
 
 
+def position_of(item):
+    if item.get_closest_marker("alone"):
+        return 2
+    return 0 if any(mark.args[0] in LONG_GROUPS for mark in item.iter_markers("xdist_group")) else 1
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
     for item in items:
-        names = [*getattr(item, "fixturenames", ()), *item.name.partition("[")[2].rstrip("]").split("-")]
-        if groups := [GROUPS[name] for name in names if name in GROUPS]:
+        if groups := [GROUPS[name] for name in getattr(item, "fixturenames", ()) if name in GROUPS]:
             item.add_marker(pytest.mark.xdist_group(groups[0]))
+        elif "aarch64" in item.name:  # they all wait for one build
+            item.add_marker(pytest.mark.xdist_group("aarch64"))
     if hasattr(config, "workerinput"):
-        items.sort(key=lambda item: not any(mark.args[0] in LONG_GROUPS for mark in item.iter_markers("xdist_group")))
+        items.sort(key=position_of)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_protocol(item):
+    """A test marked `alone` waits until no other worker runs one, which is usually at the end."""
+    if not hasattr(item.config, "workerinput"):
+        yield
+        return
+    with (Path(item.config.option.basetemp).parent / "running").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX if item.get_closest_marker("alone") else fcntl.LOCK_SH)
+        yield
 
 
 def forbid_skip(report, path):

@@ -11,7 +11,7 @@ from harness import BUILD, LIBRARY, ROOT, Job, build, wait_for
 
 PATIENCE = 150  # seconds; the guest is emulated, and may share its cores
 
-VM_SETTINGS = {"RXE_VM_KEEP": f"{ROOT}\n{BUILD}", "RXE_VM_NICE": -8}
+VM_SETTINGS = {"RXE_VM_KEEP": f"{ROOT}\n{BUILD}", "RXE_VM_NICE": -6}
 
 # Runs each script that appears in the queue. `read` waits without the cost of a new process.
 SERVER = """

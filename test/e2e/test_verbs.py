@@ -82,6 +82,7 @@ def test_the_semaphore_alone_cures_the_race(vm):
     assert finding_ids(vm) == []
 
 
+@pytest.mark.alone
 def test_retries_alone_cure_the_race(vm):
     for _ in range(5):
         assert race(vm, serialize="none") == 0
