@@ -147,6 +147,8 @@ static void begin_part(void)
     if (shot.parts++) {
         ht_json_bool(json, "more", true);
     } else {
+        if (shot.count < MAX_THREADS)
+            ht_json_int(json, "listed", shot.count);
         if (HT_LOAD(ht_untimed_threads))
             ht_json_int(json, "untimed_threads", HT_LOAD(ht_untimed_threads));
         ht_json_held_locks(json, ht_identity.pid);

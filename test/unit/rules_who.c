@@ -230,6 +230,32 @@ START_TEST(a_rank_with_untimed_threads_is_neither_outside_nor_stuck)
 }
 END_TEST
 
+/* A wildcard has several candidates, so nothing but the proof makes its cycle certain. */
+START_TEST(a_proof_needs_every_thread_in_a_blocking_call)
+{
+    static const struct {
+        const char *name, *others;
+        int listed;
+        bool proved;
+    } cases[] = {
+        {"MPI_Recv", "", 1, true},
+        {"MPI_Probe", "", 1, true},
+        {"MPI_Iprobe", "", 1, false},
+        {"MPI_Recv", "", 2, false},
+        {"MPI_Recv", "},{'tid':7,'states':'SSS'", 2, false},
+    };
+
+    for (size_t i = 0; i < HT_COUNT(cases); i++) {
+        begin_mpi_job(2);
+        stall_in(0, "mpi", cases[i].name, "'comm':'1','from':-1,'tag':7", cases[i].others,
+                 ht_sprintf("%s,'listed':%d", counts("0", ""), cases[i].listed));
+        stall_in(1, "mpi", "MPI_Recv", "'comm':'1','from':0,'tag':7", "",
+                 ht_sprintf("%s,'listed':1", counts("0", "")));
+        EXPECT(cases[i].proved ? DEADLOCK : "likely deadlock 0-1");
+    }
+}
+END_TEST
+
 START_TEST(a_rank_is_dead_unless_the_job_was_ending)
 {
     for (int ending = 0; ending <= 1; ending++) {
@@ -317,8 +343,8 @@ START_TEST(notes_tell_of_exit_codes_queues_dropped_records_and_differences)
 }
 END_TEST
 
-UNIT_MAIN(a_receive_blocks_only_if_its_message_was_never_sent, tags_of_one_bucket_are_told_apart,
-          of_two_like_requests_the_first_gets_the_message,
+UNIT_MAIN(a_proof_needs_every_thread_in_a_blocking_call, a_receive_blocks_only_if_its_message_was_never_sent,
+          tags_of_one_bucket_are_told_apart, of_two_like_requests_the_first_gets_the_message,
           a_send_blocks_only_if_it_needs_a_receive_that_was_never_posted,
           a_cycle_without_counts_is_only_likely_in_an_old_log_and_unknown_in_a_new_one,
           early_finalize_needs_a_message_or_collective_that_was_left_out,

@@ -65,6 +65,12 @@ static bool is_blocked(const struct ht_thread *thread, const struct ht_proc *pro
            !thread->moved && !thread->polling && ht_number(thread->call, "seconds", 0) >= SEEN_TWICE;
 }
 
+/* A thread that is missing may be in a part that is still on its way, or have sent a message and ended. */
+static bool is_whole(const struct ht_snapshot *snapshot)
+{
+    return ht_int(snapshot->event->record, "listed", -1) == (int64_t)snapshot->threads.count;
+}
+
 /* Says whether no thread of a rank can start a send, a receive or a collective before a wait of its own ends.
  */
 static bool is_still(const struct ht_graph *graph, int rank, enum ht_basis basis)
@@ -74,6 +80,8 @@ static bool is_still(const struct ht_graph *graph, int rank, enum ht_basis basis
 
     if (!view->snapshot || !api || !api->excludes_threads ||
         ht_int(view->snapshot->event->record, "untimed_threads", 0))
+        return false;
+    if (basis == HT_BY_SNAPSHOTS && !is_whole(view->snapshot) && !api->excludes_threads(view->process))
         return false;
     if (basis == HT_BY_SNAPSHOTS && !ht_get(view->snapshot->event->record, "interval"))
         return false;
