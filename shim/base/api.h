@@ -48,6 +48,7 @@ struct ht_api {
     void (*describe_loop)(struct ht_text *json, const struct ht_call *call, const struct ht_slot *slot,
                           uint32_t tests);
     void (*describe_process)(struct ht_text *json);
+    void (*describe_snapshot)(struct ht_text *json); /* more of it, too dear for a job that may be healthy */
     const char *(*error_name)(int error);
 
     /* How the file names begin of the libraries that the log lists; the last is NULL. */

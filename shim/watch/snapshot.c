@@ -153,6 +153,7 @@ static void begin_part(void)
             ht_json_int(json, "untimed_threads", HT_LOAD(ht_untimed_threads));
         ht_json_held_locks(json, ht_identity.pid);
         HT_CALL_HOOKS(describe_process, json);
+        HT_CALL_HOOKS(describe_snapshot, json);
     }
     ht_json_array(json, "threads");
 }

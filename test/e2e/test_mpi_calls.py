@@ -42,7 +42,7 @@ def test_peers_on_any_communicator_come_out_as_world_ranks(job, mpi):
         {"name": "MPI_Irecv", "from": -1, "tag": -1, "bytes": 24},
         {"name": "MPI_Issend", "to": 3, "tag": 5, "bytes": 80},
         {"name": "MPI_Recv_init", "from": 2, "tag": 6, "bytes": 7},
-        {"name": "MPI_Ibcast", "number": 2, "root": 2},
+        {"name": "MPI_Ibcast", "number": 2, "root": 2, "bytes": 4},
     ]
     defined = {comm["id"]: (comm["members"], comm.get("others")) for comm in job.records("comm")}
     assert [defined[comm] for comm in comms[:4]] == [
@@ -63,10 +63,10 @@ def test_stacked_arguments_and_crowded_communicators_are_recorded(job, mpi):
     requests = stalled_arguments(job)[0]["requests"]
     comms = [request.pop("comm") for request in requests]
     assert requests == [
-        {"name": "MPI_Igather", "number": 304, "root": 0},
+        {"name": "MPI_Igather", "number": 304, "root": 0, "bytes": 4},
         {"name": "MPI_Iscatterv", "number": 305, "root": 1},
         {"name": "MPI_Ialltoallv", "number": 306},
-        *({"name": "MPI_Ireduce", "number": 2 + i % 3, "root": 0} for i in range(40)),
+        *({"name": "MPI_Ireduce", "number": 2 + i % 3, "root": 0, "bytes": 4} for i in range(40)),
         *[{"name": "MPI_Isendrecv", "to": 1, "from": 1, "tag": 8, "recv_tag": 9, "bytes": 12}][: mpi.hydra],
     ]
     assert len(set(comms)) == 41

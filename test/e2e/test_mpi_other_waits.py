@@ -19,12 +19,11 @@ def stalled_in(job, call):
 
 
 def stall_and_recover(job, mpi, call, function):
-    """These calls are timed only: the report shows who waits where, and claims no wait for any rank."""
     process = start(job, mpi, RANKS, mpi.build(SOURCE), call)
     wait_for(lambda: stalled_in(job, call) == WAITERS, "both stalls", PATIENCE)
     wait_until_hung(job, RANKS)
     report = job.report()
-    assert first(report) == ("stall", WAITERS) and call in text_of(report)
+    assert first(report) == ("straggler", [LATE]) and call in text_of(report)
     for rank in WAITERS:
         assert (function, line_with(call)) in frames_of(report, rank)
     assert "dawdle" in dict(frames_of(report, LATE))
@@ -34,12 +33,12 @@ def stall_and_recover(job, mpi, call, function):
     return process
 
 
-def test_a_fence_that_one_rank_is_late_for_is_a_stall(job, mpi):
+def test_a_fence_that_one_rank_is_late_for_has_a_straggler(job, mpi):
     process = stall_and_recover(job, mpi, "MPI_Win_fence", "fence")
     assert all(f"rank {rank} got {(rank - 1) % RANKS}" in process.stdout for rank in range(RANKS))
 
 
-def test_a_collective_write_that_one_rank_is_late_for_is_a_stall(job, mpi):
+def test_a_collective_write_that_one_rank_is_late_for_has_a_straggler(job, mpi):
     stall_and_recover(job, mpi, "MPI_File_write_all", "write_all")
     assert (job.directory / "written").read_text() == "abcABC"
 

@@ -17,6 +17,7 @@ const struct ht_api ht_mpi_api = {
     .describe_call = ht_mpi_describe,
     .describe_loop = ht_mpi_describe_loop,
     .describe_process = ht_mpi_describe_process,
+    .describe_snapshot = ht_mpi_describe_snapshot,
     .libraries = (const char *const[]){"libmpi", "libfabric", "libpsm", NULL},
     .rank_libraries = (const char *const[]){"libmpi.", "libmpi-", "libmpi_", "libmpich", NULL},
     .symbols = (const char *const[]){"MPI", "PMPI", NULL},

@@ -49,8 +49,12 @@ enum ht_mpi_kind {
     HT_MPI_CANCEL,
     HT_MPI_WAIT,   /* takes an array of requests, or a pointer to one */
     HT_MPI_STATUS, /* takes a request by value */
+    HT_MPI_LOCK,   /* of a window; its type is in the tag's column. With no peer, these three are for all */
+    HT_MPI_UNLOCK,
+    HT_MPI_ACCESS, /* transfers to or from a window, or completes that */
     HT_MPI_COLLECTIVE,
-    HT_MPI_DUP,     /* a collective that makes a communicator with the same members */
+    HT_MPI_CLOSE,   /* a collective that frees a window or file, which it takes by address */
+    HT_MPI_DUP,     /* a collective that makes a communicator, window or file with the same members */
     HT_MPI_CREATE,  /* a collective that makes one with other members */
     HT_MPI_BRIDGE,  /* a collective that joins two communicators, so that the result has no common parent */
     HT_MPI_SUBSET,  /* makes a communicator, and only the new members call it */
@@ -76,6 +80,11 @@ const struct ht_mpi_row *ht_mpi_row_of(unsigned id);
 static inline bool ht_mpi_is_numbered(unsigned kind)
 {
     return kind >= HT_MPI_COLLECTIVE && kind <= HT_MPI_BRIDGE;
+}
+
+static inline bool ht_mpi_is_one_sided(unsigned kind)
+{
+    return kind >= HT_MPI_LOCK && kind <= HT_MPI_ACCESS;
 }
 
 static inline bool ht_mpi_sends(unsigned kind)

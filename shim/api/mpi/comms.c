@@ -57,6 +57,7 @@ static void enter(uint32_t handle, struct ht_mpi_comm comm)
         HT_SWAP(entry->id, 0);
         comm.id = 0;
         comm.next = 1;
+        comm.rank = id ? ht_mpi_member_rank(comm.local, ht_mpi.rank) : -1;
         comm.handle = handle;
         *entry = comm;
         HT_STORE(entry->id, id);

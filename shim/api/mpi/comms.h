@@ -18,8 +18,11 @@ enum {
 struct ht_mpi_comm {
     uint32_t next, handle;        /* `next` numbers its collectives; both lie as in struct ht_mpi_arguments */
     uint32_t ids[HT_MPI_HISTORY]; /* of the last collectives, by number */
-    int32_t roots[HT_MPI_HISTORY]; /* of those that have one */
-    uint64_t id;                   /* 0 if nothing is known */
+    int32_t roots[HT_MPI_HISTORY];      /* of those that have one */
+    uint32_t datatypes[HT_MPI_HISTORY]; /* and of those that have these */
+    int64_t counts[HT_MPI_HISTORY];
+    int32_t rank; /* of this process among `local` */
+    uint64_t id;  /* 0 if nothing is known */
     const struct ht_mpi_members *local;
     const struct ht_mpi_members *peers; /* the remote group of an intercommunicator, else `local` */
     uint16_t made_by;

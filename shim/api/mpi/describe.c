@@ -4,6 +4,7 @@
 #include "shim/api/mpi/datatypes.h"
 #include "shim/api/mpi/events.h"
 #include "shim/api/mpi/library.h"
+#include "shim/api/mpi/locks.h"
 #include "shim/api/mpi/requests.h"
 #include "shim/base/peek.h"
 #include "shim/base/system.h"
@@ -48,8 +49,13 @@ static void add_peers(struct ht_text *json, const struct ht_mpi_row *row,
     ht_json_hex(json, "comm", comm->id);
     if (ht_mpi_is_numbered(row->kind) && !HT_LOAD(ht_mpi_lost_track))
         ht_json_int(json, "number", arguments->number);
+    if (ht_mpi_is_one_sided(row->kind) && !row->peer)
+        ht_json_int(json, "target", HT_MPI_ANYONE);
     if (row->peer) {
-        const char *key = row->kind == HT_MPI_COLLECTIVE ? "root" : ht_mpi_sends(row->kind) ? "to" : "from";
+        const char *key = row->kind == HT_MPI_COLLECTIVE   ? "root"
+                          : ht_mpi_is_one_sided(row->kind) ? "target"
+                          : ht_mpi_sends(row->kind)        ? "to"
+                                                           : "from";
         add_peer(json, key, comm, arguments->peer);
     }
     if (row->kind == HT_MPI_EXCHANGE)
@@ -68,7 +74,9 @@ static void add_operation(struct ht_text *json, unsigned id, const struct ht_mpi
         if (age != PAST && comm.id != HT_MPI_WORLD_ID)
             define_comm(&comm);
     }
-    if (row->tag)
+    if (row->kind == HT_MPI_LOCK)
+        ht_json_bool(json, "exclusive", row->tag && ht_mpi_is_exclusive(arguments->tag));
+    else if (row->tag)
         ht_json_int(json, row->kind == HT_MPI_ABORT ? "code" : "tag", arguments->tag);
     if (row->kind == HT_MPI_EXCHANGE)
         ht_json_int(json, "recv_tag", arguments->source_tag);

@@ -138,6 +138,17 @@ int ht_mpi_world_rank(const struct ht_mpi_members *members, int rank)
     return -1;
 }
 
+int ht_mpi_member_rank(const struct ht_mpi_members *members, int world_rank)
+{
+    for (int i = 0, before = 0; i < members->run_count; before += members->runs[i++].length) {
+        const struct ht_mpi_run *run = &members->runs[i];
+        int steps = run->step ? (world_rank - run->first) / run->step : 0;
+        if (steps >= 0 && steps < run->length && run->first + steps * run->step == world_rank)
+            return before + steps;
+    }
+    return -1;
+}
+
 void ht_mpi_json_members(struct ht_text *json, const char *key, const struct ht_mpi_members *members)
 {
     /* The text needs no escaping, so it goes straight between the quotes of an empty string. */

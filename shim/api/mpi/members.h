@@ -26,6 +26,9 @@ const struct ht_mpi_members *ht_mpi_members_from(int first, int length);
 /* Returns the world rank of a member, or -1. */
 int ht_mpi_world_rank(const struct ht_mpi_members *members, int rank);
 
+/* The inverse of that. */
+int ht_mpi_member_rank(const struct ht_mpi_members *members, int world_rank);
+
 /* Writes a list as a JSON string of runs. */
 void ht_mpi_json_members(struct ht_text *json, const char *key, const struct ht_mpi_members *members);
 

@@ -1,7 +1,9 @@
 #include "shim/api/mpi/summary.h"
 
 #include "shim/api/mpi/comms.h"
+#include "shim/api/mpi/history.h"
 #include "shim/api/mpi/library.h"
+#include "shim/api/mpi/locks.h"
 #include "shim/api/mpi/requests.h"
 #include "shim/base/json.h"
 
@@ -168,4 +170,12 @@ void ht_mpi_json_summary(struct ht_text *json, size_t room)
 void ht_mpi_describe_process(struct ht_text *json)
 {
     ht_mpi_json_summary(json, SNAPSHOT_BYTES);
+}
+
+void ht_mpi_describe_snapshot(struct ht_text *json)
+{
+    if (HT_LOAD(ht_mpi.flavour) == HT_MPI_UNKNOWN || HT_LOAD(ht_mpi_lost_track))
+        return;
+    ht_mpi_json_history(json);
+    ht_mpi_json_locks(json);
 }

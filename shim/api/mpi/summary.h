@@ -12,5 +12,8 @@ void ht_mpi_json_summary(struct ht_text *json, size_t room);
 /* The same for a snapshot. */
 void ht_mpi_describe_process(struct ht_text *json);
 
+/* Watchdog thread. Adds `history` and `window_locks`. */
+void ht_mpi_describe_snapshot(struct ht_text *json);
+
 #pragma GCC visibility pop
 #endif

@@ -5,7 +5,9 @@
 
 #include "shim/api/mpi/datatypes.h"
 #include "shim/api/mpi/events.h"
+#include "shim/api/mpi/history.h"
 #include "shim/api/mpi/library.h"
+#include "shim/api/mpi/locks.h"
 #include "shim/api/mpi/requests.h"
 #include "shim/watch/enter.h"
 
@@ -34,18 +36,35 @@ STEP bool tests_null_request(struct shape shape, const uintptr_t *a)
            low_half_at(a[shape.row.request]) == ht_mpi.null_request;
 }
 
-/* Returns the collective's number. MPI forbids two threads to begin one on a communicator at once. */
-STEP uint32_t count_collective(struct shape shape, const uintptr_t *a)
+/* The root of a gather gives the size of one member's part as it receives; that of a scatter, as it sends. */
+STEP unsigned count_at_root(struct shape shape)
 {
-    struct ht_mpi_comm *comm = ht_mpi_comm_place((uint32_t)a[shape.row.comm]);
-    uint32_t number = comm->next;
+    bool differs = shape.id == HT_CALL_MPI_Gather || shape.id == HT_CALL_MPI_Igather ||
+                   shape.id == HT_CALL_MPI_Scatter || shape.id == HT_CALL_MPI_Iscatter;
+    return differs ? 7 - shape.row.count : 0;
+}
 
-    comm->ids[number % HT_MPI_HISTORY] = shape.id;
+/* MPI forbids two threads to begin a collective on one communicator at once. */
+STEP void count_collective(struct ht_mpi_arguments *arguments, struct shape shape, const uintptr_t *a)
+{
+    struct ht_mpi_comm *comm = ht_mpi_comm_place(arguments->comm);
+    uint32_t number = comm->next, at = number % HT_MPI_HISTORY;
+    unsigned count = count_at_root(shape);
+
+    if (count && arguments->peer == comm->rank) {
+        arguments->count = shape.large ? (int64_t)a[count] : (int32_t)a[count];
+        arguments->datatype = (uint32_t)a[count + 1];
+    }
+    comm->ids[at] = shape.id;
     if (shape.row.peer)
-        comm->roots[number % HT_MPI_HISTORY] = (int32_t)a[shape.row.peer];
+        comm->roots[at] = arguments->peer;
+    if (shape.row.count) {
+        comm->counts[at] = arguments->count;
+        comm->datatypes[at] = arguments->datatype;
+    }
     HT_PUBLISH();
     comm->next = number + 1;
-    return number;
+    arguments->number = number;
 }
 
 STEP void note_test(struct ht_tests *tests, uint32_t polls, unsigned id, uint32_t key)
@@ -66,7 +85,7 @@ STEP void record(struct ht_mpi_arguments *arguments, struct shape shape, const u
     const struct ht_mpi_row row = shape.row;
 
     if (row.comm)
-        arguments->comm = (uint32_t)a[row.comm];
+        arguments->comm = row.kind == HT_MPI_CLOSE ? low_half_at(a[row.comm]) : (uint32_t)a[row.comm];
     if (row.peer)
         arguments->peer = (int32_t)a[row.peer];
     if (row.tag)
@@ -88,7 +107,7 @@ STEP void record(struct ht_mpi_arguments *arguments, struct shape shape, const u
     if (row.kind == HT_MPI_START)
         arguments->requests = ht_mpi_requests_sum(a[row.request], row.count ? (int)a[row.count] : 1);
     if (ht_mpi_is_numbered(row.kind))
-        arguments->number = count_collective(shape, a);
+        count_collective(arguments, shape, a);
 }
 
 /* Once it is open, before MPI has it. */
@@ -99,10 +118,14 @@ STEP void before(struct ht_slot *slot, const struct ht_mpi_arguments *arguments,
         note_test(&slot->tests, slot->polls, shape.id, ht_mpi_test_key(shape.row, arguments));
     if (shape.row.kind == HT_MPI_FINALIZE)
         ht_mpi_finalizing(slot);
+    if (shape.row.kind == HT_MPI_FREE_COMM || shape.row.kind == HT_MPI_CLOSE)
+        ht_mpi_history_forget_comm(low_half_at(a[shape.row.out]));
     if (shape.row.kind == HT_MPI_FREE_COMM)
         ht_mpi_comm_freed(low_half_at(a[shape.row.out]));
-    if (shape.row.kind == HT_MPI_FREE_TYPE)
+    if (shape.row.kind == HT_MPI_FREE_TYPE) {
+        ht_mpi_history_forget_datatype(low_half_at(a[shape.row.out]));
         ht_mpi_datatype_freed(low_half_at(a[shape.row.out]));
+    }
 }
 
 STEP void keep_request(uint32_t handle, struct shape shape, const struct ht_mpi_arguments *arguments)
@@ -130,6 +153,14 @@ STEP void after(struct ht_call *call, struct shape shape, const uintptr_t *a)
         arguments->requests = 0;
     if (row.kind >= HT_MPI_DUP && row.kind <= HT_MPI_FOREIGN)
         ht_mpi_comm_made(call, row.kind, a[row.out]);
+    if (row.kind == HT_MPI_COLLECTIVE && !row.request)
+        ht_mpi_count_site(call->caller, arguments->comm, arguments->number);
+    if (row.kind == HT_MPI_CLOSE)
+        ht_mpi_comm_freed(arguments->comm);
+    if (row.kind == HT_MPI_LOCK)
+        ht_mpi_locked(call, !row.peer);
+    if (row.kind == HT_MPI_UNLOCK)
+        ht_mpi_unlocked(call, !row.peer);
     if (row.kind == HT_MPI_COMMIT)
         ht_mpi_datatype_committed(a[row.out]);
     if (row.kind == HT_MPI_INIT)

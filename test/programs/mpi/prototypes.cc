@@ -8,6 +8,7 @@
 #define _Static_assert static_assert
 extern "C" {
 #include "shim/api/mpi/library.h"
+#include "shim/api/mpi/locks.h"
 }
 #undef class
 
@@ -29,7 +30,7 @@ template <class... Arguments> struct Signature<int(Arguments...)> {
 
 // clang-format off
 enum Kind { TIMED, INIT, FINALIZE, ABORT, SEND, RECV, EXCHANGE, SEND_INIT, RECV_INIT, PROBE, START, CANCEL,
-            WAIT, STATUS, COLLECTIVE, DUP, CREATE, BRIDGE, SUBSET, FOREIGN, FREE_COMM, COMMIT, FREE_TYPE };
+            WAIT, STATUS, LOCK, UNLOCK, ACCESS, COLLECTIVE, CLOSE, DUP, CREATE, BRIDGE, SUBSET, FOREIGN, FREE_COMM, COMMIT, FREE_TYPE };
 // clang-format on
 
 template <class Function, class Count, Kind kind, int arity, int comm, int peer, int tag, int count,
@@ -41,10 +42,12 @@ constexpr bool fits()
     using Out = std::conditional_t<(kind >= COMMIT), MPI_Datatype *,
                                    std::conditional_t<(kind >= DUP), MPI_Comm *, int *>>;
 
-    return S::arity == arity && S::words && S::template has<comm, MPI_Comm>() &&
-                   S::template has<peer, int>() && S::template has<tag, int>() &&
+    return S::arity == arity && S::words && S::template has < kind == CLOSE ? 0 : comm, MPI_Comm, MPI_Win,
+           MPI_File > () && S::template has<peer, int>() && S::template has<tag, int>() &&
                    S::template has<count, Count>() && S::template has<datatype, MPI_Datatype>() &&
-                   S::template has<request, Request, const MPI_Request *>() && S::template has<out, Out>() &&
+                   S::template has<request, Request, const MPI_Request *>() &&
+                   (kind == CLOSE || kind == DUP ? S::template has<out, MPI_Comm *, MPI_Win *, MPI_File *>()
+                                                 : S::template has<out, Out>()) &&
                    S::template has < kind == EXCHANGE
                ? comm - 2
                : 0,
@@ -62,7 +65,9 @@ static_assert(MPI_SUCCESS == HT_MPI_SUCCESS && MPI_ANY_TAG == HT_MPI_ANY_TAG &&
               MPI_UNDEFINED == HT_MPI_UNDEFINED);
 #ifdef OPEN_MPI
 static_assert(MPI_ANY_SOURCE == HT_OPEN_MPI_ANY_SOURCE && MPI_ROOT == HT_OPEN_MPI_ROOT);
+static_assert(MPI_LOCK_EXCLUSIVE == HT_OPEN_MPI_LOCK_EXCLUSIVE);
 #else
+static_assert(MPI_LOCK_EXCLUSIVE == HT_MPICH_LOCK_EXCLUSIVE);
 static_assert(MPI_ANY_SOURCE == HT_MPICH_ANY_SOURCE && MPI_ROOT == HT_MPICH_ROOT);
 static_assert(MPI_COMM_WORLD == HT_MPICH_COMM_WORLD && MPI_COMM_SELF == HT_MPICH_COMM_SELF &&
               MPI_COMM_NULL == HT_MPICH_COMM_NULL);

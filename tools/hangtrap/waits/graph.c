@@ -4,6 +4,7 @@
 #include "tools/hangtrap/waits/ranks.h"
 #include "tools/hangtrap/waits/search.h"
 #include "tools/hangtrap/waits/translators.h"
+#include "tools/hangtrap/waits/windows.h"
 
 #include <inttypes.h>
 
@@ -320,6 +321,7 @@ struct ht_graph *ht_build_graph(const struct ht_job *job, const struct ht_episod
     for (const struct ht_translator *const *api = ht_translators; *api; api++)
         if ((*api)->add_queued)
             (*api)->add_queued(graph);
+    ht_add_window_waits(graph);
     ht_connect_graph(graph);
     return graph;
 }

@@ -27,7 +27,7 @@ static struct ht_operation as_collective(struct ht_operation operation, uint32_t
     operation.kind = HT_OP_COLLECTIVE;
     operation.number = number;
     operation.peer = root < 0 ? HT_NOBODY : root;
-    if (HAS_WORD(operation.name, "neighbor"))
+    if (HAS_WORD(operation.name, "neighbor", "_File_")) /* the file system may be all that it waits for */
         operation.needs = HT_NEEDS_NEIGHBOURS;
     else if (root >= 0 && HAS_WORD(operation.name, "bcast", "scatter"))
         operation.needs = HT_NEEDS_ROOT;
@@ -130,9 +130,13 @@ static const char *on_group(const struct ht_job *job, uint64_t group)
         return " on a communicator other than MPI_COMM_WORLD";
     if (ht_is(definition, "made_by", "MPI_Init"))
         return " on MPI_COMM_SELF";
-    return ht_sprintf(
-        " on a%s of %s from %s", ht_get(definition, "others") ? "n intercommunicator" : " communicator",
-        ht_plural((size_t)ht_int(definition, "size", 0), "rank"), ht_string(definition, "made_by"));
+
+    const char *maker = ht_string(definition, "made_by"),
+               *size = ht_plural((size_t)ht_int(definition, "size", 0), "rank");
+    if (HAS_WORD(maker, "_File_", "_Win_"))
+        return ht_sprintf(" on a %s of %s", HAS_WORD(maker, "_File_") ? "file" : "window", size);
+    return ht_sprintf(" on a%s of %s from %s",
+                      ht_get(definition, "others") ? "n intercommunicator" : " communicator", size, maker);
 }
 
 static bool counts_traffic(const struct ht_proc *process)

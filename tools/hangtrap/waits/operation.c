@@ -64,6 +64,8 @@ struct ht_members ht_members_of(const struct ht_job *job, uint64_t group)
 
 static const char *detail_of(const struct ht_operation *operation)
 {
+    if (operation->kind == HT_OP_ACCESS)
+        return ht_sprintf("with target %d", operation->peer);
     if (operation->kind == HT_OP_LOCK)
         return ht_sprintf("of a lock that rank %d holds", operation->peer);
     if (operation->kind == HT_OP_COLLECTIVE)

@@ -8,7 +8,8 @@
 
 enum { HT_WORLD = 1 /* the group of all ranks */, HT_ANY = -1, HT_NOBODY = -2 };
 
-enum ht_operation_kind { HT_OP_SEND, HT_OP_RECEIVE, HT_OP_COLLECTIVE, HT_OP_LOCK };
+/* An ACCESS is to the memory of a rank that need only be inside the library. */
+enum ht_operation_kind { HT_OP_SEND, HT_OP_RECEIVE, HT_OP_COLLECTIVE, HT_OP_ACCESS, HT_OP_LOCK };
 
 /* Whom a member of a collective cannot do without. */
 enum ht_needs {
