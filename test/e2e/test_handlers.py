@@ -4,6 +4,7 @@ import re
 
 import pytest
 from harness import MPICH, OPEN_MPI, verdicts
+from made_logs import MadeJob
 from puppets import QUICK, puppet
 
 ESCAPES = ["siglongjmp", "longjmp", "setcontext", "throw", "skip"]
@@ -85,3 +86,23 @@ def test_the_mpis_own_crash_trace_reads_as_without_the_shim(job, mpi, how):
     )
     assert len(plain) > 3 and shimmed == plain
     assert verdicts(job.report()) == [("fault", [0])]
+
+
+@pytest.mark.parametrize(
+    ("later", "keys", "expected"),
+    [
+        ("=70 80 20 10", {}, ["stall"]),
+        ("=70 ~80 ~20 ~10", {}, ["stall", "fault"]),
+        ("=70 ~80 ~20 ~10", {"handler": "60"}, ["fault", "stall"]),
+        ("=70 60 50 40 30 10", {}, ["fault", "stall"]),
+    ],
+    ids=["seen elsewhere", "not seen", "proved by the shim", "seen in the handler"],
+)
+def test_an_unfinished_fault_comes_before_a_stall_only_with_proof(job, later, keys, expected):
+    made = MadeJob(job, ["a", "a"])
+    made.append(0, {"type": "stack", "id": "1", "frames": "=40 30 10"})
+    made.append(0, {"type": "stack", "id": "2", "frames": later})
+    made.fault(0, 5, "SIGILL", unfinished=True, stack="1", **keys)
+    made.stall(1, 70, "r", "cuModuleLoad")
+    made.snapshot(0, 70.2, "r", stack="2")
+    assert [finding["id"] for finding in job.report()["findings"] if finding["id"] != "gpu-wait"] == expected

@@ -1,5 +1,6 @@
 #include "tools/hangtrap/model/episode.h"
 
+#include "tools/hangtrap/model/faults.h"
 #include <string.h>
 
 #define RECOVERED_DIAGNOSED 3
@@ -237,13 +238,11 @@ bool ht_fault_is_late(const struct ht_event *fault)
     return false;
 }
 
-/* Returns a process's first fault or MPI_Abort, unless it got over it. */
+/* Returns a process's first fault or MPI_Abort. */
 static const struct ht_event *fault_of(const struct ht_proc *process)
 {
     const struct ht_event *aborted = ht_last_event(process, "mpi_abort");
     const struct ht_event *fault = process->fault;
-    if (fault && ht_flag(fault->record, "unfinished") && ht_exited_well(process))
-        fault = NULL;
     return aborted && (!fault || aborted->mono < ht_fault_began(fault)) ? aborted : fault;
 }
 
@@ -322,8 +321,9 @@ static void choose_cause(const struct ht_job *job, struct ht_episode *episode,
 
     if (fault && (ht_fault_is_late(fault) || follows_stall(fault->process, ht_fault_began(fault), open)))
         fault = NULL;
-    if (fault && job->ranks[fault->process->rank] != fault->process && (death || open->stalls.count))
-        fault = NULL; /* a helper's crash is less likely to be the cause than these */
+    if (fault && (job->ranks[fault->process->rank] != fault->process || ht_fault_is_doubtful(job, fault)) &&
+        (death || open->stalls.count))
+        fault = NULL; /* a helper's crash, or one that may have passed, is less likely to be the cause */
     /* Launchers kill the rest after a fault, and on other hosts that looks like a plain death. */
     if (fault || death) {
         episode->kind = fault ? HT_EPISODE_FAULT : HT_EPISODE_DEATH;

@@ -4,6 +4,7 @@
 #include "tools/hangtrap/base/clock.h"
 #include "tools/hangtrap/base/error.h"
 #include "tools/hangtrap/base/strings.h"
+#include "tools/hangtrap/model/faults.h"
 #include "tools/hangtrap/model/pairing.h"
 #include "tools/hangtrap/model/worlds.h"
 
@@ -195,6 +196,7 @@ struct ht_job *ht_load_job(const struct ht_job_files *files, const char *sysroot
     }
     if (!*job->name)
         job->name = ht_base_name(job->directory);
+    ht_drop_survived_faults(job);
     add_worlds(job);
     return job;
 }
