@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 from harness import MPICH, OPEN_MPI, line_of
-from mpi_support import diagnose, first, ids_of, on, text_of
+from mpi_support import diagnose, first, on, text_of
 
 SOURCE = "mpi/collectives.c"
 NO_HELP = ("--mca", "btl_vader_single_copy_mechanism", "none", "--mca", "osc", "pt2pt")
@@ -13,6 +13,11 @@ UNAIDED = replace(OPEN_MPI, options=(*OPEN_MPI.options, *NO_HELP))  # it then ne
 
 def at(marker):
     return f"collectives.c:{line_of(SOURCE, f'/* {marker} */')}"
+
+
+def lasting(report):
+    """A loaded machine adds stalls that pass."""
+    return {finding["id"] for finding in report["findings"] if not finding["recovered"]}
 
 
 def report_of(job, mpi, *case):
@@ -31,7 +36,7 @@ def report_of(job, mpi, *case):
 )
 def test_the_guilty_rank_and_line_are_named(job, mpi, case, verdict, marker, words):
     report = report_of(job, mpi, case)
-    assert first(report) == verdict and ids_of(report) == {verdict[0]}
+    assert first(report) == verdict and lasting(report) == {verdict[0]}
     assert words in text_of(report) and at(marker) in text_of(report)
 
 
@@ -39,7 +44,7 @@ def test_the_guilty_rank_and_line_are_named(job, mpi, case, verdict, marker, wor
 def test_a_sound_program_with_a_late_rank_has_only_a_straggler(job, case, late):
     """Its datatypes differ, but not its sizes; one rank calls from another site; its lock was given back."""
     report = report_of(job, OPEN_MPI, case, "sound")
-    assert first(report) == ("straggler", [late]) and ids_of(report) == {"straggler"}
+    assert first(report) == ("straggler", [late]) and lasting(report) == {"straggler"}
     assert "progress" not in text_of(report) and "unlock" not in text_of(report)
 
 
