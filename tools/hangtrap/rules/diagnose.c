@@ -98,7 +98,7 @@ static void note_stall_count(struct ht_diagnosis *diagnosis)
                          ? "The job got over at least %zu stalls; these are the %zu longest of those logged."
                          : "The job got over %zu stalls; these are the longest %zu.",
                      episodes->recovered_count, episodes->recovered.count));
-    if (unlogged->count)
+    if (unlogged->process && unlogged->count)
         add_note(diagnosis,
                  ht_sprintf("Later stalls were not logged, because there were too many: %s of rank %d. The "
                             "longest lasted %s; a higher HANGTRAP_TIMEOUT would catch it.",
