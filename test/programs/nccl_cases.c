@@ -18,7 +18,7 @@ unsigned cuInit(unsigned flags), cuDevicePrimaryCtxRetain(void **context, int gp
 #define MUST(call) ((call) ? (fprintf(stderr, "%s failed\n", #call), exit(1)) : (void)0)
 
 static int rank, size, last;
-static void *data, *more;
+static void *context, *data, *more;
 static ncclComm_t all, half;
 static const char *mode;
 
@@ -60,7 +60,8 @@ static void swap_in_a_group(size_t count)
 /* As PyTorch's: it polls the work, and ends the process when that has taken too long. */
 static void *watch_work(void *unused)
 {
-    for (int polls = 0; polls < 60; usleep(50000))
+    MUST(cuCtxSetCurrent(context));
+for (int polls = 0; polls < 60; usleep(50000))
         polls = cuStreamQuery(NULL) ? polls + 1 : 0;
     if (getenv("ABORT_COMM"))
         ncclCommAbort(all);
@@ -73,7 +74,6 @@ static void set_up(void)
 {
     char host[32];
     ncclUniqueId id;
-    void *context;
 
     snprintf(host, sizeof host, "rank%d", rank);
     setenv("NCCL_HOSTID", host, 1); /* lets ranks share a GPU */
@@ -101,7 +101,7 @@ static void go_wrong(void)
 {
     int value;
 
-    if (is("kind") && last)
+    if ((is("kind") || is("refused")) && last)
         MUST(ncclBroadcast(data, data, COUNT, FLOAT, 1, all, NULL)); /* the broadcast */
     else if (is("bytes") && last)
         MUST(ncclAllReduce(data, data, LARGE, FLOAT, SUM, all, NULL)); /* the larger one */
@@ -142,7 +142,12 @@ int main(int argc, char **argv)
     if (is("watched"))
         pthread_create(&watchdog, NULL, watch_work, NULL);
     go_wrong();
-    for (int step = 0; step < (is("far") ? 400 : 20); step++)
+    if (is("refused")) { /* as over sockets, where NCCL notices a message of the wrong size */
+MPI_Barrier(MPI_COMM_WORLD);
+if (rank == 0)
+abort();
+}
+for (int step = 0; step < (is("far") ? 400 : 20); step++)
         reduce(all);
     synchronize();
     MUST(ncclCommDestroy(all));

@@ -163,7 +163,11 @@ static struct ht_vertex from_snapshot(const struct ht_job *job, const struct ht_
             return vertex;
     }
 
-    const struct ht_value *thread = (active ? active : main)->record;
+    /* What a library does on the side, as PyTorch does when its watchdog fires, says less than the program. */
+if (active && !ht_user_frame(ht_trace_of(job, active->record)) && (!active->call || active->polling) && ht_user_frame(ht_trace_of(job, main->record)))
+active = NULL;
+
+const struct ht_value *thread = (active ? active : main)->record;
     const struct ht_value *call = ht_call_of(thread);
     double quiet = ht_number(snapshot->event->record, "quiet", 0);
     return (struct ht_vertex){
