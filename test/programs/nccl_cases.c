@@ -61,7 +61,7 @@ static void swap_in_a_group(size_t count)
 static void *watch_work(void *unused)
 {
     MUST(cuCtxSetCurrent(context));
-for (int polls = 0; polls < 60; usleep(50000))
+    for (int polls = 0; polls < 60; usleep(50000))
         polls = cuStreamQuery(NULL) ? polls + 1 : 0;
     if (getenv("ABORT_COMM"))
         ncclCommAbort(all);
@@ -143,11 +143,11 @@ int main(int argc, char **argv)
         pthread_create(&watchdog, NULL, watch_work, NULL);
     go_wrong();
     if (is("refused")) { /* as over sockets, where NCCL notices a message of the wrong size */
-MPI_Barrier(MPI_COMM_WORLD);
-if (rank == 0)
-abort();
-}
-for (int step = 0; step < (is("far") ? 400 : 20); step++)
+        MPI_Barrier(MPI_COMM_WORLD);
+        if (rank == 0)
+            abort();
+    }
+    for (int step = 0; step < (is("far") ? 400 : 20); step++)
         reduce(all);
     synchronize();
     MUST(ncclCommDestroy(all));

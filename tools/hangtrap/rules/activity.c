@@ -221,6 +221,9 @@ static struct ht_activity own_activity(const struct ht_case *c, struct ht_sleepe
     const struct ht_value *thread = sleeper.thread, *call = ht_call_of(thread);
     const char *syscall = ht_string(thread, "syscall");
 
+    if (ht_sleeps_on_libc_lock(c->job, thread))
+        return with_detail("waiting for a lock of libc's own, such as malloc's",
+                           "find which other thread is stuck with the lock that it needs", NULL);
     if (call)
         return with_detail(ht_sprintf("in %s", ht_string(call, "name")), "find why the call does not return",
                            NULL);

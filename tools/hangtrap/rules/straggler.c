@@ -3,6 +3,7 @@
 #include "tools/hangtrap/rules/evidence.h"
 #include "tools/hangtrap/waits/ends.h"
 #include "tools/hangtrap/waits/ranks.h"
+#include "tools/hangtrap/waits/translators.h"
 
 #include <string.h>
 
@@ -11,6 +12,9 @@ static const char *what_it_holds_up(const struct ht_graph *graph, const struct h
     const struct ht_operation *operation = ends->edge->operation;
     const char *has = ht_agree(&ends->ranks, "has", "have");
 
+    if (ends->ranks.count == 1 &&
+        ht_sleeps_on_libc_lock(graph->job, graph->vertices.items[ends->edge->to].thread))
+        return "is stuck inside libc while others wait";
     if (graph->vertices.items[ends->waiter].kind == HT_COLLECTIVE &&
         !graph->vertices.items[ends->waiter].partial)
         return ht_sprintf("never reached %s", ht_vertex_text(graph, ends->waiter));
@@ -97,7 +101,8 @@ void ht_rule_straggler(struct ht_case *c)
         ht_evidence(finding, "Rank %d is in %s.", ends.waiter,
                     ht_operation_text(c->job, ends.edge->operation));
     ht_evidence(finding, "Rank %d has been %s%s%s:", rank, activity.doing,
-                api && api->add_queued ? "" : ", outside MPI",
+                (api && api->add_queued) || ht_translator_of(ht_call_of(vertex->thread)) ? ""
+                                                                                         : ", outside MPI",
                 vertex->seconds > 0 ? ht_sprintf(", for %s", ht_duration(vertex->seconds)) : "");
     ht_evidence_trace(finding, ht_trace_of(c->job, vertex->thread));
     for (size_t i = 0; i < activity.details.count; i++)

@@ -257,7 +257,9 @@ static void connect_collectives(struct builder *b, struct group *group)
 
 static bool is_initializing(const struct builder *b, int rank)
 {
-    return ht_stage_of(ht_call_of(vertex_at(b, rank)->thread)) == HT_INITIALIZES;
+    const struct ht_value *thread = vertex_at(b, rank)->thread;
+    return ht_stage_of(ht_call_of(thread)) == HT_INITIALIZES &&
+           !ht_sleeps_on_libc_lock(b->graph->job, thread);
 }
 
 static bool has_begun_init(const struct builder *b, int rank)

@@ -79,6 +79,13 @@ bool ht_computes(const struct ht_value *thread)
     return ht_number(thread, "cpu", 0) >= COMPUTING_CPU || (*states && states[strspn(states, "R")] == '\0');
 }
 
+bool ht_sleeps_on_libc_lock(const struct ht_job *job, const struct ht_value *thread)
+{
+    if (!ht_starts_with(ht_string(thread, "syscall"), "futex") || ht_number(thread, "cpu", 0) > 0)
+        return false;
+    return ht_trace_has_function(ht_trace_of(job, thread), "__lll_lock_wait_private");
+}
+
 static bool lately_communicated(const struct ht_snapshot *snapshot, const struct ht_thread *thread)
 {
     if (ht_number(snapshot->event->record, "quiet", HT_LONG_WAIT) >= HT_LONG_WAIT || !thread->moved)
@@ -132,7 +139,9 @@ static struct ht_vertex from_snapshot(const struct ht_job *job, const struct ht_
         enum ht_work work = thread->call ? HT_NO_WORKER : ht_work_of(job, thread->record);
         if (!thread->main && ht_is(thread->call, "class", "progress"))
             continue; /* a progress thread polls for ever, and waits for nobody */
-        if (communicates(thread->call) && ht_has_waited_long(snapshot, thread, episode))
+        if (communicates(thread->call) && ht_sleeps_on_libc_lock(job, thread->record))
+            active = thread; /* no other rank can end that wait */
+        else if (communicates(thread->call) && ht_has_waited_long(snapshot, thread, episode))
             add_wait(&vertex, job, thread->record, thread->main);
         else if (communicates(thread->call) || lately_communicated(snapshot, thread))
             busy = true;
@@ -163,11 +172,13 @@ static struct ht_vertex from_snapshot(const struct ht_job *job, const struct ht_
             return vertex;
     }
 
-    /* What a library does on the side, as PyTorch does when its watchdog fires, says less than the program. */
-if (active && !ht_user_frame(ht_trace_of(job, active->record)) && (!active->call || active->polling) && ht_user_frame(ht_trace_of(job, main->record)))
-active = NULL;
+    /* What a library does on the side, as PyTorch does when its watchdog fires, says less than the program.
+     */
+    if (active && !ht_user_frame(ht_trace_of(job, active->record)) && (!active->call || active->polling) &&
+        ht_user_frame(ht_trace_of(job, main->record)))
+        active = NULL;
 
-const struct ht_value *thread = (active ? active : main)->record;
+    const struct ht_value *thread = (active ? active : main)->record;
     const struct ht_value *call = ht_call_of(thread);
     double quiet = ht_number(snapshot->event->record, "quiet", 0);
     return (struct ht_vertex){
@@ -197,7 +208,8 @@ static bool has_untimed_threads(const struct ht_job *job, const struct ht_snapsh
     bool crowded = snapshot->threads.count > OLD_SLOTS;
     size_t timed = 0;
 
-    if (ht_int(snapshot->event->record, "untimed_threads", 0) > 0)
+    if (ht_int(snapshot->event->record, "untimed_threads", 0) > 0 ||
+        ht_int(snapshot->event->record, "listed", 0) > (int64_t)snapshot->threads.count)
         return true;
     for (size_t i = 0; crowded && i < snapshot->threads.count; i++)
         timed += ht_get(snapshot->threads.items[i].record, "calls") != NULL;

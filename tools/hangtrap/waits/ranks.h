@@ -26,4 +26,7 @@ bool ht_has_vanished(const struct ht_job *job, const struct ht_proc *process);
 /* Says whether a process, which may be NULL, ended of its own will between MPI_Init and MPI_Finalize. */
 bool ht_exited_in_mpi(const struct ht_proc *process);
 
+/* Says whether a thread has slept all through its snapshot's interval on one of libc's own locks. */
+bool ht_sleeps_on_libc_lock(const struct ht_job *job, const struct ht_value *thread);
+
 #endif
