@@ -14,6 +14,11 @@ struct ht_mpi_library ht_mpi;
 static int members[WORLD_SIZE], member_count, subset[WORLD_SIZE], subset_count;
 static long comparisons; /* that Open MPI's search would make */
 
+const struct ht_call_info *ht_call_info(unsigned id __attribute__((unused)))
+{
+    ck_abort_msg("the tables need no call's name");
+}
+
 uintptr_t ht_mpi_handle_at(uintptr_t address)
 {
     return *(const uintptr_t *)address;
