@@ -66,11 +66,11 @@ struct ht_api {
     /* For an API whose polls also report keep-alives: returns their interval, or 0 if they are off. */
     int64_t (*keepalive_ms)(void);
 
-    void (*at_load)(void);  /* in the shim's constructor, unless it is disabled */
-    void (*at_watch)(void); /* on the thread that starts the watchdog, once that runs */
-    void (*at_tick)(void);  /* on the watchdog */
-    void (*at_fork)(void);  /* in the child */
-    void (*at_exit)(void);  /* on the thread that exits, which may be in a signal handler */
+    void (*at_load)(void);     /* in the shim's constructor, unless it is disabled */
+    void (*at_watch)(void);    /* on the thread that starts the watchdog, once that runs */
+    void (*at_tick)(void);     /* on the watchdog */
+    void (*at_fork)(void);     /* in the child */
+    void (*at_exit)(int code); /* on the thread that exits, which may be in a signal handler */
 };
 
 /* For start.c. The list goes through a section, since another library's constructor can make a watched call

@@ -57,7 +57,7 @@ void ht_process_end(int code, int signal)
 void ht_process_exit(int code)
 {
     int saved = errno;
-    HT_CALL_HOOKS(at_exit);
+    HT_CALL_HOOKS(at_exit, code);
     ht_process_end(code, 0);
     errno = saved;
 }

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.quick
 
 NOT_IN_THE_TABLE = """
     __asan_default_options __tsan_default_suppressions
-    __cxa_finalize dlopen dlsym dlvsym pthread_create process_vm_readv process_vm_writev
+    __cxa_finalize dlopen dlsym dlvsym pthread_create process_vm_readv process_vm_writev fflush
     sigaction sigaltstack siginterrupt signal sysv_signal __sysv_signal
     _exit _Exit quick_exit execl execle execlp execv execve execvp execvpe fexecve
     ibv_open_device@@IBVERBS_1.1 ibv_import_device@@IBVERBS_1.10

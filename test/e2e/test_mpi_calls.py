@@ -258,3 +258,10 @@ def test_hpcc_reaches_the_same_verdict_with_no_finding(job):
     assert verdict(timeout="10m") == plain
     assert len(job.records("mpi_finalize")) == 4
     assert job.report()["findings"] == []
+
+
+def test_a_loop_that_waits_for_a_partition_is_a_stall(job):
+    diagnose(job, MPICH, 2, MPICH.build("mpi/partitions.c"))
+    (stall,) = open_stalls(job.records())
+    assert (stall["rank"], stall["call"]) == (0, "MPI_Parrived")
+    assert "MPI_Session_init" in str(job.records("snapshot"))

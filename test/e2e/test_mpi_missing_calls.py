@@ -16,7 +16,7 @@ def test_a_program_that_prefers_newer_calls_gets_the_same_results(job, mpi):
     command = mpi.command(3, mpi.build("mpi/weak.c", "-O0"))
     plain, *others = (job.run(*command, limit=PATIENCE, **way) for way in ({"shim": False}, {}, {"disable": "on"}))
     lines = sorted(plain.stdout.splitlines())
-    assert len(lines) == 3 * 19 and "1 Gatherv 0: 200 201 202 -1 100 101 -1 -1 0 -1 -1 -1" in lines
+    assert len(lines) == 3 * 20 and "1 Gatherv 0: 200 201 202 -1 100 101 -1 -1 0 -1 -1 -1" in lines
     for process in others:
         assert (process.status, sorted(process.stdout.splitlines())) == (0, lines)
         assert "hangtrap" not in process.stderr

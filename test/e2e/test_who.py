@@ -293,11 +293,7 @@ def test_a_job_that_mpi_ends_for_an_error_gets_a_finding_at_once(job, mpi):
     assert process.wait(PATIENCE).status != 0
     last = process.stderr.split("\njob ")[-1]
     assert "running" not in last.splitlines()[0]
-    if any(record["rank"] == 2 for record in job.records("exit")):
-        assert re.search(f"rank 2 on .* exited inside MPI_Send at {at('sends')}", last)
-    else:
-        assert mpi.hydra, "only Hydra kills the rank before it can exit"
-        assert "ended without a word" in last and "MPI error" in last
+    assert re.search(f"rank 2 on .* got MPI_ERR_RANK from MPI_Send in .* at {at('sends')}", last)
 
 
 @on_both

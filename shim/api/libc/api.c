@@ -41,7 +41,7 @@ static void at_fork(void)
     ht_thread_adopt();
 }
 
-static void at_exit(void)
+static void at_exit(int code __attribute__((unused)))
 {
     ht_faults_check_exit();
     if (getpid() == ht_identity.pid)

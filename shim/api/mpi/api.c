@@ -2,6 +2,7 @@
 #include "shim/api/mpi/describe.h"
 #include "shim/api/mpi/exit.h"
 #include "shim/api/mpi/summary.h"
+#include "shim/api/mpi/threads.h"
 
 static const struct ht_call_info calls[] = {
 #define HT_CALL(name, class, manner, ...) HT_CALL_INFO(name, class, manner)
@@ -22,5 +23,6 @@ const struct ht_api ht_mpi_api = {
     .rank_libraries = (const char *const[]){"libmpi.", "libmpi-", "libmpi_", "libmpich", NULL},
     .symbols = (const char *const[]){"MPI", "PMPI", NULL},
     .route = ht_mpi_route,
+    .at_tick = ht_mpi_threads_watch,
     .at_exit = ht_mpi_exit_check,
 };

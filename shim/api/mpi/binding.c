@@ -7,8 +7,6 @@
 
 #include <errno.h>
 
-void *ht_mpi_for_everyone[HT_MPI_SYMBOLS];
-
 static struct ht_real reals[HT_MPI_SYMBOLS];
 static void *routed;     /* an address in the MPI whose functions dlsym has been asked for, as by ctypes */
 static uint64_t changes; /* how often the loader had loaded or unloaded something, at the last census */
@@ -87,10 +85,6 @@ static const struct ht_binding *bind(unsigned symbol, const void *caller)
         owned = count ? binding.function : ht_real_for_caller("PMPI_Comm_group", caller);
     }
     binding.recognized = (int)owner_of(owned, caller);
-
-    /* MPI_Abort is logged even from inside another call, which is the slow path's work. */
-    if (everyones && binding.recognized == HT_MPI_KNOWN && ht_mpi_id_of(symbol) != HT_CALL_MPI_Abort)
-        HT_STORE(ht_mpi_for_everyone[symbol], everyones);
     return ht_binding_remember(&binding);
 }
 
@@ -103,7 +97,8 @@ static bool find(unsigned symbol, const void *caller, struct ht_mpi_target *targ
         binding = bind(symbol, caller);
         errno = saved;
     }
-    *target = (struct ht_mpi_target){binding->function, (enum ht_mpi_owner)binding->recognized};
+    *target = (struct ht_mpi_target){binding->function, (enum ht_mpi_owner)binding->recognized,
+                                     binding->size == UINTPTR_MAX};
     return target->function || target->owner != HT_MPI_STAND_IN;
 }
 

@@ -18,14 +18,11 @@ enum ht_mpi_owner {
 struct ht_mpi_target {
     void *function; /* NULL if the owner lacks it */
     enum ht_mpi_owner owner;
+    bool everyones; /* it came with the program, so that every caller reaches it, for good */
 };
 
 /* `caller` is the call's return address. */
 struct ht_mpi_target ht_mpi_target(unsigned symbol, const void *caller);
-
-/* Hot path. By symbol, those functions of a known MPI that came with the program, and so are every caller's.
- */
-extern void *ht_mpi_for_everyone[HT_MPI_SYMBOLS];
 
 /* Returns what dlsym is to give for `real`: the export of that name if it is sure to lead there. */
 void *ht_mpi_route(const char *name, void *real, void *wrapper);

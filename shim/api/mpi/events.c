@@ -1,10 +1,12 @@
 #include "shim/api/mpi/events.h"
 
 #include "shim/api/mpi/datatypes.h"
+#include "shim/api/mpi/errors.h"
 #include "shim/api/mpi/exit.h"
 #include "shim/api/mpi/library.h"
 #include "shim/api/mpi/requests.h"
 #include "shim/api/mpi/summary.h"
+#include "shim/api/mpi/threads.h"
 #include "shim/base/system.h"
 #include "shim/log/log.h"
 #include "shim/stack/python.h"
@@ -21,20 +23,18 @@
  */
 #define FINALIZE_SUMMARY_BYTES 1500
 
-enum { THREAD_MULTIPLE = 3 }; /* the highest level, in both ABIs */
-
 static int thread_level(void)
 {
     int (*query)(int *level) = ht_mpi_function("PMPI_Query_thread");
     int level;
 
-    return query && query(&level) == HT_MPI_SUCCESS ? level : THREAD_MULTIPLE;
+    return query && query(&level) == HT_MPI_SUCCESS ? level : HT_MPI_THREAD_MULTIPLE;
 }
 
 void ht_mpi_initialized(bool known)
 {
     static const char flavours[][8] = {"unknown", "openmpi", "mpich"};
-    int saved = errno, level = THREAD_MULTIPLE;
+    int saved = errno, level = HT_MPI_THREAD_MULTIPLE;
     char buffer[1024];
     struct ht_text json = HT_TEXT(buffer);
 
@@ -42,7 +42,8 @@ void ht_mpi_initialized(bool known)
         ht_mpi_recognize();
     if (known && ht_mpi.flavour != HT_MPI_UNKNOWN) {
         level = thread_level();
-        ht_mpi_concurrent = level >= THREAD_MULTIPLE;
+        ht_mpi_concurrent = level >= HT_MPI_THREAD_MULTIPLE;
+        ht_mpi_threads_start(level);
         ht_mpi_comms_start();
         ht_mpi_datatypes_start();
         ht_process_set_rank(ht_mpi.rank, ht_mpi.size);
@@ -81,10 +82,9 @@ void ht_mpi_finalizing(struct ht_slot *slot)
 
 void ht_mpi_aborting(int code, uintptr_t frame)
 {
-    static bool logged; /* a profiler's MPI_Abort calls PMPI_Abort */
     int saved = errno;
 
-    if (ht_slot_acquire(frame) && !HT_SWAP(logged, true)) {
+    if (ht_slot_acquire(frame) && ht_mpi_claim_abort()) {
         char buffer[512];
         struct ht_text json = HT_TEXT(buffer);
         struct ht_stack stack;

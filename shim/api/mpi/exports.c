@@ -6,6 +6,7 @@
 #include "shim/api/mpi/comms.h"
 #include "shim/api/mpi/events.h"
 #include "shim/api/mpi/forward.h"
+#include "shim/api/mpi/threads.h"
 #include "shim/api/mpi/wrappers.h"
 #include "shim/base/program.h"
 #include "shim/watch/enter.h"
@@ -15,6 +16,9 @@
 
 typedef void any_function(REGISTERS);
 typedef void variadic_function(uintptr_t first, ...);
+
+/* By symbol, the functions that need no dispatch: those of a known MPI that are every caller's. */
+static void *direct[HT_MPI_SYMBOLS];
 
 /* A call inside another, from a profiler or from MPI itself, is not watched. */
 static bool may_watch(uintptr_t frame)
@@ -28,6 +32,21 @@ static bool may_watch(uintptr_t frame)
     return false;
 }
 
+static void allow_direct(unsigned symbol, struct ht_mpi_target target, const void *caller)
+{
+    static bool cleared;
+
+    /* MPI_Abort is logged even from inside another call, so it always comes this way. */
+    if (ht_mpi_threads_check(ht_mpi_id_of(symbol), caller)) {
+        for (size_t i = 0; !HT_LOAD(cleared) && i < HT_MPI_SYMBOLS; i++)
+            HT_STORE(direct[i], NULL);
+        HT_STORE(cleared, true);
+    } else if (target.everyones && ht_mpi_id_of(symbol) != HT_CALL_MPI_Abort) {
+        HT_STORE(direct[symbol], target.function);
+        HT_STORE(cleared, false);
+    }
+}
+
 /* Returns where a call is to go. */
 static __attribute__((noinline)) void *choose(unsigned symbol, const void *caller, uintptr_t frame, int code)
 {
@@ -38,6 +57,8 @@ static __attribute__((noinline)) void *choose(unsigned symbol, const void *calle
     if (is_mpi && ht_mpi_id_of(symbol) == HT_CALL_MPI_Abort)
         ht_mpi_aborting(code, frame);
     bool watched = is_mpi && may_watch(frame);
+    if (watched && target.owner == HT_MPI_KNOWN)
+        allow_direct(symbol, target, caller);
     ht_mpi_next = (struct ht_mpi_next){function, symbol, caller};
     if (!watched)
         return function;
@@ -56,7 +77,7 @@ static __attribute__((noinline)) void dispatch(REGISTERS)
     HT_EXPORT any_function name;                                       \
     void name(REGISTERS)                                               \
     {                                                                  \
-        void *function = ht_mpi_for_everyone[index];                   \
+        void *function = direct[index];                                \
         if (HT_LIKELY(function) && ht_is_idle(ht_self)) {              \
             ht_mpi_next.function = function;                           \
             ((any_function *)ht_mpi_wrappers[(index) / 2])(ARGUMENTS); \

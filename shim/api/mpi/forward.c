@@ -42,7 +42,7 @@ static int call(void *function, const uintptr_t a[1 + MOST_ARGUMENTS])
 
 static int fail(const struct forwarding *it, int error)
 {
-    if (it->abi)
+    if (it->abi && ht_mpi_id_of(it->symbol) != HT_CALL_MPI_Session_init) /* that may come before MPI_Init */
         PMPI(Comm_call_errhandler, ht_mpi_predefined(it->abi->self), error);
     return error;
 }
@@ -195,10 +195,10 @@ static const char *wide_arguments(unsigned id)
         {"alltoall", ".n..n"},
         {"sendrecv_replace", ".n"},
         {"sendrecv", ".n....n"},
-        {"rget_accumulate", ".n..n...n"},
-        {"raccumulate", ".n...n"},
-        {"rget", ".n...n"},
-        {"rput", ".n...n"},
+        {"get_accumulate", ".n..n...n"},
+        {"accumulate", ".n...n"},
+        {"get", ".n...n"},
+        {"put", ".n...n"},
         {"win_create", "..n"},
         {"buffer_detach", ""},
         {"_at", "...n"},

@@ -10,6 +10,7 @@
 struct ht_mpi_library ht_mpi;
 
 static const struct link_map *adopted;
+static struct ht_extent extent; /* of that */
 
 static const struct ht_mpi_abi open_mpi = {
     .flavour = HT_MPI_OPEN_MPI,
@@ -75,7 +76,14 @@ bool ht_mpi_is_known(const struct link_map *map)
 
 bool ht_mpi_adopt(const struct link_map *map)
 {
-    return HT_CAS(adopted, NULL, map) || HT_LOAD(adopted) == map;
+    if (HT_CAS(adopted, NULL, map))
+        extent = ht_extent_at(map->l_ld);
+    return HT_LOAD(adopted) == map;
+}
+
+bool ht_mpi_holds(const void *address)
+{
+    return (uintptr_t)address - extent.start < extent.size;
 }
 
 const struct ht_mpi_abi *ht_mpi_abi(void)

@@ -79,6 +79,9 @@ bool ht_mpi_is_known(const struct link_map *map);
 /* Makes a known MPI the one that all below is about. Returns false if another is. It must stay loaded. */
 bool ht_mpi_adopt(const struct link_map *map);
 
+/* Any context. Says whether an address lies in it. */
+bool ht_mpi_holds(const void *address);
+
 /* Returns its ABI, or NULL for the standard one. */
 const struct ht_mpi_abi *ht_mpi_abi(void);
 uintptr_t ht_mpi_predefined(struct ht_mpi_predefined handle);

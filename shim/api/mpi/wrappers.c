@@ -4,8 +4,11 @@
 #include "shim/api/mpi/wrappers.h"
 
 #include "shim/api/mpi/datatypes.h"
+#include "shim/api/mpi/errors.h"
 #include "shim/api/mpi/events.h"
+#include "shim/api/mpi/exit.h"
 #include "shim/api/mpi/history.h"
+#include "shim/api/mpi/leaks.h"
 #include "shim/api/mpi/library.h"
 #include "shim/api/mpi/locks.h"
 #include "shim/api/mpi/requests.h"
@@ -110,6 +113,23 @@ STEP void record(struct ht_mpi_arguments *arguments, struct shape shape, const u
         count_collective(arguments, shape, a);
 }
 
+/* Returns the kind of handle that a call makes or frees, or HT_MPI_HANDLES. */
+STEP enum ht_mpi_handle handle_of(struct shape shape)
+{
+    if (shape.row.kind == HT_MPI_COMMIT || shape.row.kind == HT_MPI_FREE_TYPE)
+        return HT_MPI_DATATYPE;
+    if (shape.id >= HT_CALL_MPI_Win_create && shape.id <= HT_CALL_MPI_Win_free)
+        return HT_MPI_WINDOW;
+    return shape.id >= HT_CALL_MPI_Comm_dup && shape.id <= HT_CALL_MPI_Comm_disconnect ? HT_MPI_COMMUNICATOR
+                                                                                       : HT_MPI_HANDLES;
+}
+
+STEP bool frees_handle(struct shape shape)
+{
+    return shape.row.kind == HT_MPI_FREE_COMM || shape.row.kind == HT_MPI_FREE_TYPE ||
+           shape.id == HT_CALL_MPI_Win_free;
+}
+
 /* Once it is open, before MPI has it. */
 STEP void before(struct ht_slot *slot, const struct ht_mpi_arguments *arguments, struct shape shape,
                  const uintptr_t *a)
@@ -120,6 +140,8 @@ STEP void before(struct ht_slot *slot, const struct ht_mpi_arguments *arguments,
         ht_mpi_finalizing(slot);
     if (shape.row.kind == HT_MPI_FREE_COMM || shape.row.kind == HT_MPI_CLOSE)
         ht_mpi_history_forget_comm(low_half_at(a[shape.row.out]));
+    if (frees_handle(shape))
+        ht_mpi_handle_freed(handle_of(shape), low_half_at(a[1]));
     if (shape.row.kind == HT_MPI_FREE_COMM)
         ht_mpi_comm_freed(low_half_at(a[shape.row.out]));
     if (shape.row.kind == HT_MPI_FREE_TYPE) {
@@ -128,13 +150,20 @@ STEP void before(struct ht_slot *slot, const struct ht_mpi_arguments *arguments,
     }
 }
 
+static __attribute__((noinline)) struct ht_mpi_request *claim_request(uint32_t key)
+{
+    if (HT_LOAD(ht_mpi_requests_displaced))
+        ht_mpi_request_overflowed(key, ht_next_call(ht_self));
+    return ht_mpi_request_claim(key);
+}
+
 STEP void keep_request(uint32_t handle, struct shape shape, const struct ht_mpi_arguments *arguments)
 {
     uint32_t key = ht_mpi_request_key(handle);
     struct ht_mpi_request *request = ht_mpi_request_place(key);
 
     if (!HT_LIKELY(request->key == key))
-        request = ht_mpi_request_claim(key);
+        request = claim_request(key);
     request->id = shape.id;
     request->arguments = *arguments;
     if (ht_mpi_is_persistent(shape.row.kind))
@@ -161,8 +190,12 @@ STEP void after(struct ht_call *call, struct shape shape, const uintptr_t *a)
         ht_mpi_locked(call, !row.peer);
     if (row.kind == HT_MPI_UNLOCK)
         ht_mpi_unlocked(call, !row.peer);
+    if (handle_of(shape) != HT_MPI_HANDLES && !frees_handle(shape))
+        ht_mpi_handle_made(handle_of(shape), low_half_at(a[row.out]), call);
     if (row.kind == HT_MPI_COMMIT)
         ht_mpi_datatype_committed(a[row.out]);
+    if (shape.id == HT_CALL_MPI_Session_init)
+        ht_mpi_exit_note_session();
     if (row.kind == HT_MPI_INIT)
         ht_mpi_initialized(true);
     if (row.kind == HT_MPI_START)
@@ -186,6 +219,8 @@ STEP int finish(struct ht_slot *slot, struct ht_call *call, struct shape shape, 
         ht_mpi_count_messages(shape.row.kind, (const struct ht_mpi_arguments *)call->arg, (uint32_t[2]){0});
     if (HT_LIKELY(result == HT_MPI_SUCCESS))
         after(call, shape, a);
+    else
+        result = ht_mpi_call_failed(result);
     ht_leave(slot);
     return result;
 }

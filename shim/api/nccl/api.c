@@ -149,7 +149,7 @@ static void describe_process(struct ht_text *json)
 }
 
 /* Others may still wait for this rank. */
-static void at_exit(void)
+static void at_exit(int code __attribute__((unused)))
 {
     static char buffer[PROCESS_BYTES + 512];
     static bool logged;

@@ -68,6 +68,21 @@ static void large_counts(int left, int right)
     LARGE(Gatherv, out, two, MPI_INT, in, twos, offsets, MPI_INT, rank ? 0 : MPI_ROOT, between);
 }
 
+static void large_counts_elsewhere(int right)
+{
+    MPI_Win window;
+
+    MPI_Win_create(in, sizeof in, sizeof *in, MPI_INFO_NULL, WORLD, &window);
+    MPI_Win_fence(0, window);
+    WEAK(Put_c);
+    if (weak_Put_c)
+        weak_Put_c(out, (MPI_Count)2, MPI_INT, right, (MPI_Aint)3, (MPI_Count)2, MPI_INT, window);
+    else
+        MPI_Put(out, 2, MPI_INT, right, 3, 2, MPI_INT, window);
+    show("Put", MPI_Win_fence(0, window));
+    MPI_Win_free(&window);
+}
+
 static void newer_calls(int left, int right)
 {
     WEAK(Isendrecv_replace);
@@ -159,6 +174,7 @@ int main(int argc, char **argv)
     } else {
         large_counts((rank + 2) % 3, (rank + 1) % 3);
         newer_calls((rank + 2) % 3, (rank + 1) % 3);
+        large_counts_elsewhere((rank + 1) % 3);
         statuses();
     }
     return MPI_Finalize();

@@ -1,5 +1,5 @@
 /* The first fatal signal or MPI_Abort. */
-#include "tools/hangtrap/rules/rule.h"
+#include "tools/hangtrap/rules/mpi_error.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -143,7 +143,7 @@ static void advise(const struct ht_case *c, struct ht_finding *finding, const st
 
 void ht_rule_fault(struct ht_case *c)
 {
-    if (!c->episode->faults.count)
+    if (!c->episode->faults.count || ht_is_fatal_mpi_error(c->episode->faults.items[0]))
         return;
     const struct ht_event *fault = c->episode->faults.items[0];
     const struct ht_frame *place = ht_place_of(c->job, fault->record);

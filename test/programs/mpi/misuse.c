@@ -1,0 +1,141 @@
+/* Ways to misuse MPI, and near misses, on four ranks. The first argument picks one. */
+#include <mpi.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define WORLD MPI_COMM_WORLD
+#define NAMED __attribute__((noinline)) static void
+
+static int rank;
+static double values[100];
+
+NAMED truncated(void)
+{
+    if (rank == 0)
+        MPI_Send(values, 100, MPI_DOUBLE, 2, 0, WORLD); /* sends too much */
+    if (rank == 2)
+        MPI_Recv(values, 64, MPI_DOUBLE, 0, 0, WORLD, MPI_STATUS_IGNORE); /* has too little room */
+}
+
+NAMED unwatched(void)
+{
+    if (rank == 1)
+        MPI_Comm_size(MPI_COMM_NULL, &rank); /* asks nothing */
+}
+
+NAMED too_early(void)
+{
+    MPI_Comm_rank(WORLD, &rank); /* comes too early */
+}
+
+NAMED too_late(void)
+{
+    MPI_Barrier(WORLD); /* comes too late */
+}
+
+NAMED ignored(void)
+{
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    MPI_Send(values, 1, MPI_DOUBLE, rank + 1, 0, WORLD); /* passes the last rank */
+    MPI_Recv(values, 1, MPI_DOUBLE, (rank + 3) % 4, 0, WORLD, MPI_STATUS_IGNORE);
+}
+
+NAMED leak(const char *kind, int count)
+{
+    MPI_Datatype datatype;
+    MPI_Request request;
+    MPI_Comm comm;
+    MPI_Win window;
+
+    for (int i = 0; i < count && rank == 1; i++) {
+        MPI_Comm_dup(MPI_COMM_SELF, &comm);
+        MPI_Comm_free(&comm);
+        if (*kind == 'c')
+            MPI_Comm_dup(MPI_COMM_SELF, &comm); /* leaks communicators */
+        if (*kind == 'd' && !MPI_Type_contiguous(2, MPI_INT, &datatype))
+            MPI_Type_commit(&datatype); /* leaks datatypes */
+        if (*kind == 'r')
+            MPI_Recv_init(values, 1, MPI_DOUBLE, 0, 0, WORLD, &request); /* leaks requests */
+        if (*kind == 'w')
+            MPI_Win_create(values, 8, 8, MPI_INFO_NULL, MPI_COMM_SELF, &window); /* leaks windows */
+    }
+}
+
+static pthread_mutex_t in_turn = PTHREAD_MUTEX_INITIALIZER;
+
+static __attribute__((noinline)) void *second_thread(void *locked)
+{
+    if (locked)
+        pthread_mutex_lock(&in_turn);
+    MPI_Recv(values, 1, MPI_DOUBLE, locked ? MPI_PROC_NULL : 0, 1, WORLD,
+             MPI_STATUS_IGNORE); /* second thread */
+    if (locked)
+        pthread_mutex_unlock(&in_turn);
+    return NULL;
+}
+
+NAMED two_threads(void)
+{
+    pthread_t thread;
+
+    if (rank == 1 && pthread_create(&thread, NULL, second_thread, NULL) == 0)
+        MPI_Recv(values, 1, MPI_DOUBLE, 0, 2, WORLD, MPI_STATUS_IGNORE); /* first thread */
+}
+
+/* An error that is handled, many communicators that are freed, and threads that take turns. */
+NAMED near_misses(void)
+{
+    static MPI_Comm comms[1500];
+    MPI_Errhandler handler;
+    pthread_t thread;
+
+    MPI_Comm_get_errhandler(WORLD, &handler);
+    if (handler != MPI_ERRORS_ARE_FATAL)
+        exit(3);
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    for (int i = 0; i < 1000; i++)
+        if (MPI_Send(values, 1, MPI_DOUBLE, 99, 0, WORLD) == MPI_SUCCESS)
+            exit(4);
+    for (int i = 0; i < 3000 && rank == 1; i++)
+        if (i < 1500)
+            MPI_Comm_dup(MPI_COMM_SELF, &comms[i]);
+        else
+            MPI_Comm_free(&comms[i - 1500]);
+    pthread_create(&thread, NULL, second_thread, &in_turn);
+    second_thread(&in_turn);
+    pthread_join(thread, NULL);
+}
+
+int main(int argc, char **argv)
+{
+    const char *way = argv[1];
+    int level;
+
+#define IS(name) (strcmp(way, name) == 0)
+    if (IS("too_early"))
+        too_early();
+    MPI_Init_thread(&argc, &argv, IS("near_misses") ? MPI_THREAD_SERIALIZED : MPI_THREAD_FUNNELED, &level);
+    MPI_Comm_rank(WORLD, &rank);
+    MPI_Barrier(WORLD);
+    dprintf(1, "started\n");
+    if (IS("truncated"))
+        truncated();
+    else if (IS("unwatched"))
+        unwatched();
+    else if (IS("too_late"))
+        atexit(too_late);
+    else if (IS("ignored"))
+        ignored();
+    else if (IS("two_threads"))
+        two_threads();
+    else if (IS("near_misses"))
+        near_misses();
+    else if (argc > 2)
+        leak(way, (int)strtol(argv[2], NULL, 10));
+    if (argc > 3 && rank == 1)
+        abort();
+    MPI_Barrier(WORLD);
+    return MPI_Finalize();
+}
