@@ -117,10 +117,12 @@ def test_the_recipes_are_of_this_version():
 
 def test_built_against_glibc_2_28_the_library_works_under_that_glibc(job):
     sysroot = next(ROOT.glob("build/sysroot/*/sysroot"), None) or pytest.skip("run tools/bootstrap ci for glibc 2.28")
-    # Debian's compiler would find its own headers and start files first.
+    # Debian's compiler would find its own headers, start files and unwinder first.
+    unwinder = next(ROOT.glob("build/sysroot/lib/gcc/*/*/libgcc_eh.a")).parent
     own = subprocess.check_output(["gcc", "-print-file-name=include"], text=True).strip()
     headers = f"-nostdinc -isystem {own} -isystem {sysroot}/usr/include"
-    compiler = f"gcc --sysroot={sysroot} -B{sysroot}/usr/lib64 -L{sysroot}/usr/lib64 -L{sysroot}/lib64 {headers}"
+    libraries = f"-B{sysroot}/usr/lib64 -L{sysroot}/usr/lib64 -L{sysroot}/lib64 -L{unwinder}"
+    compiler = f"gcc --sysroot={sysroot} {libraries} {headers}"
     loader = f"-Wl,--dynamic-linker={sysroot}/lib64/ld-2.28.so"
     source = ROOT / "test/programs/lone_rank.c"
     make(job, "shim", f"CC={compiler}", f"BUILD={job.directory}/old")
