@@ -118,3 +118,17 @@ def test_a_child_that_is_slow_is_named(job, variant, mpi, words):
     report = hang(job, mpi, 2, "child", variant)
     assert first(report) == ("straggler", [1]) and "fault" not in ids_of(report)
     assert words in text_of(report) and "(sh, running sleep)" in text_of(report)
+
+
+@pytest.mark.parametrize(
+    ("variant", "mpi", "words"),
+    [("crashes", ONE, f"SIGSEGV in load_batch at {at('crashes')}"), ("killed", OTHER, "killed by SIGKILL")],
+)
+def test_a_dead_child_comes_before_the_rank_that_waits_for_it(job, variant, mpi, words):
+    report = hang(job, mpi, 2, "child", variant)
+    assert [(finding["id"], finding["ranks"]) for finding in report["findings"]] == [("fault", [1]), ("straggler", [1])]
+    assert words in text_of(report) and at("reads") in text_of(report)
+
+
+def test_a_crash_that_the_rank_got_over_does_not_come_first(job):
+    assert first(hang(job, OTHER, 2, "child", "handled")) == ("straggler", [1])

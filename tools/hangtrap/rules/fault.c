@@ -1,4 +1,5 @@
 /* The first fatal signal or MPI_Abort. */
+#include "tools/hangtrap/rules/children.h"
 #include "tools/hangtrap/rules/mpi_error.h"
 
 #include <inttypes.h>
@@ -143,9 +144,13 @@ static void advise(const struct ht_case *c, struct ht_finding *finding, const st
 
 void ht_rule_fault(struct ht_case *c)
 {
+    const struct ht_finding *child = ht_find_dead_child(c);
+
     if (!c->episode->faults.count || ht_is_fatal_mpi_error(c->episode->faults.items[0]))
         return;
     const struct ht_event *fault = c->episode->faults.items[0];
+    if (child && child->located_by == fault->record)
+        return;
     const struct ht_frame *place = ht_place_of(c->job, fault->record);
     const char *what =
         is_abort(fault) ? ht_sprintf("called MPI_Abort with code %" PRId64, ht_int(fault->record, "code", 0))
