@@ -100,14 +100,22 @@ static uint64_t hash_process(const struct ht_ancestor *process)
                    sizeof process->task.start_time);
 }
 
-/* Hydra gives a run no id, but starts its proxy on every host with the address of one mpiexec. */
+/* Hydra gives a run no id, but starts its proxy on every host with the address of one mpiexec. Intel's does
+ * give one, which is also a key to the network, and numbers the worlds. */
 static void identify_hydra(struct ht_launch *launch, struct ht_text *id, char *const *environment)
 {
+    const char *uuid = get(environment, "I_MPI_HYDRA_UUID");
     struct ht_ancestor at;
     struct ht_words words;
 
     launch->spawned = get_number(environment, "PMI_SPAWNED") == 1;
     launch->local_rank = get_number(environment, "MPI_LOCALRANKID");
+    if (uuid) {
+        int world = get_number(environment, "HYDRA_BSTRAP_PGID");
+        launch->world = launch->spawned && world > 0 ? world : 0;
+        ht_text_hex(id, ht_hash_string(HT_HASH_SEED, uuid) >> 32);
+        return;
+    }
     for (bool more = ht_ancestor_first(&at); more; more = ht_ancestor_next(&at)) {
         if (strstr(at.task.name, "pmi_proxy")) {
             launch->instance = hash_process(&at);

@@ -29,14 +29,18 @@ def build(source, *flags, compiler="gcc", name=None, base_flags=C_FLAGS):
     return compiled([compiler, *base_flags, source, *flags], BUILD / "test", name or source.stem)
 
 
-def conda_prefix(name):
-    """Returns the directory of a conda-forge environment that tools/bootstrap lists, or skips the test."""
-    prefix = ROOT / "build/conda" / name
-    if not (prefix / "conda-meta").is_dir():
+def installed(path, goal):
+    """Returns a path that a goal of tools/bootstrap installs, or skips the test."""
+    if not path.exists():
         import pytest  # the benchmarks use this module too
 
-        pytest.skip(f"there is no {prefix}; `tools/bootstrap conda {name}` installs it")
-    return prefix.resolve()
+        pytest.skip(f"there is no {path}; `tools/bootstrap {goal}` installs it")
+    return path
+
+
+def conda_prefix(name):
+    """Returns the directory of a conda-forge environment that tools/bootstrap lists, or skips the test."""
+    return installed(ROOT / "build/conda" / name / "conda-meta", f"conda {name}").parent.resolve()
 
 
 def build_library(source, soname, *flags, **options):
@@ -78,9 +82,13 @@ class Mpi:
     options: tuple
     hydra: bool = False
     conda: str = ""  # the environment that it comes from; a test that uses it skips if that is missing
+    root: Path = None  # or the directory that its wheels are installed in
     enter: tuple = ()  # what the launcher runs under
 
     def tool(self, name):
+        if self.root:  # Intel's mpirun would take mpiexec.hydra from PATH
+            name = "mpiexec.hydra" if name == "mpirun" else name
+            return str(installed(self.root / "bin" / name, "intel"))
         if self.conda:
             return str(conda_prefix(self.conda) / "bin" / name)
         return name + self.suffix if shutil.which(name + self.suffix) else name
@@ -112,6 +120,8 @@ _OPEN_MPI_5 = ("--allow-run-as-root", "--map-by", ":OVERSUBSCRIBE", "--bind-to",
 OPEN_MPI_5 = Mpi("openmpi5", "", (*_OPEN_MPI_5, "--mca", "btl", "self,sm"), conda="openmpi", enter=LOOPBACK_ONLY)
 MPICH_5 = Mpi("mpich5", "", ("-iface", "lo"), hydra=True, conda="mpich")
 MVAPICH = Mpi("mvapich", "", ("-iface", "lo"), hydra=True, conda="mvapich")
+os.environ["I_MPI_ROOT"] = str(ROOT / "build/intel")
+INTEL_MPI = Mpi("intel", "", ("-genv", "I_MPI_PIN", "off"), hydra=True, root=ROOT / "build/intel", enter=LOOPBACK_ONLY)
 
 
 def open_mpi_files_in(directory):

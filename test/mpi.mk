@@ -1,7 +1,7 @@
 # make check-generated   diagnose 200 generated MPI programs; FIRST_SEED and END_SEED pick others
 # make check-correct     run 200 correct ones over a slow link, and look for a false accusation
 # make check-proof       look for proofs of deadlock in 1,000 of them, half of which are correct
-# make check-conda       run the MPI tests on conda-forge's Open MPI 5 and MVAPICH; needs micromamba
+# make check-conda       run the MPI tests on conda-forge's Open MPI 5 and MVAPICH, and on Intel MPI; needs micromamba
 
 FIRST_SEED = 0
 END_SEED   = 200
@@ -20,5 +20,6 @@ check-proof: all
 
 check-conda: all
 	tools/bootstrap conda openmpi mvapich
-	CONDA_MPIS=1 $(PYTEST) $(PARALLEL) -k 'openmpi5 or mvapich or generated' \
+	tools/bootstrap intel
+	CONDA_MPIS=1 $(PYTEST) $(PARALLEL) -k 'openmpi5 or mvapich or intel or generated' \
 	    $(patsubst %,test/e2e/test_%.py,who mpi_calls generated mpi_other_waits forwarding hosts)

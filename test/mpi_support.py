@@ -3,10 +3,10 @@
 import os
 import time
 
-from harness import MPICH, MVAPICH, OPEN_MPI, OPEN_MPI_5, OPEN_MPI_UCX, wait_for
+from harness import INTEL_MPI, MPICH, MVAPICH, OPEN_MPI, OPEN_MPI_5, OPEN_MPI_UCX, wait_for
 
 if os.environ.get("CONDA_MPIS"):
-    ALL = BOTH = [OPEN_MPI_5, MVAPICH]
+    ALL = BOTH = [OPEN_MPI_5, MVAPICH, INTEL_MPI]
 else:
     BOTH = [OPEN_MPI, MPICH]
     ALL = [OPEN_MPI, OPEN_MPI_UCX, MPICH]

@@ -6,13 +6,13 @@ import time
 
 import pytest
 from cluster import Cluster
-from harness import COMMAND, LOOPBACK_ONLY, MPICH_5, OPEN_MPI, OPEN_MPI_5, conda_prefix, line_of, wait_for
+from harness import COMMAND, INTEL_MPI, LOOPBACK_ONLY, MPICH_5, OPEN_MPI, OPEN_MPI_5, conda_prefix, line_of, wait_for
 from made_logs import MadeJob, call
 from mpi_support import on, open_stalls
 
 SOURCE = "mpi/spawn.c"
 QUIET = {"OMPI_MCA_mpi_yield_when_idle": 1, "FI_PROVIDER": "tcp", "FI_TCP_IFACE": "lo"}
-QUIET |= {"OMPI_MCA_btl_tcp_if_include": "lo"}
+QUIET |= {"OMPI_MCA_btl_tcp_if_include": "lo", "I_MPI_SPAWN": "on"}
 PATIENCE = 30
 
 
@@ -47,7 +47,7 @@ def report_naming(job, waits, *causes):
     return wait_for(settled, causes, PATIENCE)
 
 
-@pytest.mark.parametrize(**on(SPAWNERS))
+@pytest.mark.parametrize(**on([*SPAWNERS, INTEL_MPI]))
 def test_waits_in_two_worlds_form_no_cycle(job, mpi):
     program = mpi.build(SOURCE)
     process = job.start(*mpi.command(2, program, "slow1", "slow0"), env=QUIET, timeout="1s")
