@@ -10,6 +10,7 @@
 #define HT_RUN_FILE "run"
 #define HT_REQUEST_FILE "request"
 #define HT_BUSY_FILE "busy"
+#define HT_AWAKE_FILE "awake"
 #define HT_VERDICT_FILE "verdict"
 
 #define HT_ROUND_MAX 48 /* bytes in a round's name, with the terminator */

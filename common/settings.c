@@ -285,6 +285,8 @@ const struct ht_setting ht_setting_table[] = {
     CLASS_TIMEOUT(PROGRESS, "UCX and verbs polling"),
     CLASS_TIMEOUT(MPI, "MPI calls"),
     CLASS_TIMEOUT(NCCL, "NCCL calls that block on the host"),
+    {PREFIX "TIMEOUT_IDLE", "off", NULL, &timeout, FIELD(idle_timeout),
+     "when a job in which no rank does anything counts as stalled"},
     {PREFIX "ACTION", "report", NULL, &action, FIELD(action),
      "after the report: report, abort, core or stop"},
     {PREFIX "GRACE", "5s", NULL, &delay, FIELD(grace), "from the report to the action"},
@@ -427,7 +429,7 @@ void ht_settings_load(struct ht_settings *settings, char *const *environment,
 
 int64_t ht_shortest_timeout(const struct ht_settings *settings)
 {
-    int64_t shortest = 0;
+    int64_t shortest = settings->idle_timeout;
     for (int kind = 0; kind < HT_CLASS_COUNT; kind++)
         if (settings->class_timeout[kind] && (!shortest || settings->class_timeout[kind] < shortest))
             shortest = settings->class_timeout[kind];

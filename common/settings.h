@@ -39,6 +39,7 @@ struct ht_settings {
     int64_t timeout, class_timeout[HT_CLASS_COUNT], grace, heartbeat, lock_wait;
     int action, serialize, slots, retries, faults, proof, disable;
     char dir[HT_PATH_MAX], job[HT_JOB_MAX], on_stall[HT_PATH_MAX];
+    int64_t idle_timeout;
 };
 
 struct ht_setting_type;

@@ -15,8 +15,12 @@
 #define CALM_TIMEOUT_MS 30000
 
 static uint32_t to_announce;
-static uint64_t seen_busy;
-static int64_t told_active_at;
+
+/* A file through which hosts tell each other when they last did something. */
+static struct exchange {
+    uint64_t seen;
+    int64_t told;
+} busy, awake;
 
 int64_t ht_control_interval(void)
 {
@@ -89,23 +93,22 @@ void ht_control_send(void)
     publish(HT_REQUEST_FILE, line);
 }
 
-static void exchange_activity(void)
+static void exchange_times(struct exchange *exchange, const char *file, const int64_t *local, int64_t *remote)
 {
     char line[LINE_MAX_BYTES];
-    const char *quiet = read_news(HT_BUSY_FILE, line, &seen_busy);
-    int64_t now = ht_now_ms(), here = HT_LOAD(ht_node->active_at),
-            elsewhere = HT_LOAD(ht_node->remote_active_at);
+    const char *quiet = read_news(file, line, &exchange->seen);
+    int64_t now = ht_now_ms(), here = HT_LOAD(*local), elsewhere = HT_LOAD(*remote);
 
     if (quiet) {
         int64_t ago = strtoll(quiet, NULL, 10);
         if (ago >= 0 && now - ago > elsewhere)
-            HT_STORE(ht_node->remote_active_at, elsewhere = now - ago);
+            HT_STORE(*remote, elsewhere = now - ago);
     }
     /* With a thousand busy hosts, one that speaks is enough. */
-    if (here > (elsewhere > told_active_at ? elsewhere : told_active_at) + busy_interval()) {
-        told_active_at = here;
-        seen_busy = publish(HT_BUSY_FILE, HT_FORMAT(line, "%lx-%lx %ld\n", ht_node->nonce, (unsigned long)now,
-                                                    (long)(now - here)));
+    if (here > (elsewhere > exchange->told ? elsewhere : exchange->told) + busy_interval()) {
+        exchange->told = here;
+        exchange->seen = publish(
+            file, HT_FORMAT(line, "%lx-%lx %ld\n", ht_node->nonce, (unsigned long)now, (long)(now - here)));
     }
 }
 
@@ -122,6 +125,8 @@ void ht_control_poll(void)
     if (reason != HT_REASON_COUNT && reason != HT_REASON_ACTION && reason != HT_REASON_SIGNAL &&
         !ht_round_is_known(round))
         ht_round_open(reason, round);
+    if (ht_settings.idle_timeout)
+        exchange_times(&awake, HT_AWAKE_FILE, &ht_node->awake_at, &ht_node->remote_awake_at);
     if (!HT_LOAD(ht_node->seen_request))
         return;
 
@@ -129,5 +134,5 @@ void ht_control_poll(void)
     round = read_news(HT_VERDICT_FILE, line, &ht_node->seen_verdict);
     if (round && ht_settings.action != HT_ACTION_REPORT && !ht_round_is_known(round))
         ht_round_open(HT_REASON_ACTION, round);
-    exchange_activity();
+    exchange_times(&busy, HT_BUSY_FILE, &ht_node->active_at, &ht_node->remote_active_at);
 }

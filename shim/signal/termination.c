@@ -7,6 +7,7 @@
 #include "shim/state/process.h"
 #include "shim/state/rounds.h"
 #include "shim/state/table.h"
+#include "shim/watch/children.h"
 #include "shim/watch/end.h"
 #include "shim/watch/neighbours.h"
 #include "shim/watch/snapshot.h"
@@ -50,8 +51,10 @@ static void log_arrival(void *argument)
     ht_json_bool(&json, "handled", arrival->handled);
     ht_json_string(&json, "round", round);
     ht_log_event(&json);
+    ht_children_ask();
     ht_snapshot_log(&(struct ht_snapshot){round, HT_REASON_SIGNAL, arrival->handled ? HANDLED_INTERVAL_MS : 0,
                                           !arrival->handled, arrival->where.tid ? &arrival->where : NULL});
+    ht_children_await();
     HT_STORE(arrival->busy, 0);
 }
 

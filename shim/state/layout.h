@@ -48,6 +48,7 @@ struct ht_process {
     uint64_t start_time, pid_namespace; /* with `pid`, these tell the process from a namesake */
     uint32_t answered;                  /* the last round that it logged */
     uint32_t signal;                    /* the fatal or terminating signal that it is handling */
+    uint32_t forked, stacks_wanted;     /* it is a rank's child; that rank has been signalled */
     uint32_t registering;               /* registrations in the driver now */
     uint64_t registered_at;             /* the node's `ticket` when the last one came back */
     struct ht_whereabouts where;
@@ -95,6 +96,9 @@ struct ht_node {
     uint64_t seen_request, seen_verdict; /* hashes of the control files, as last acted on */
     /* Monotonic times: of the newest round for a stall; of the last completion seen here, and elsewhere. */
     int64_t opened_at, active_at, remote_active_at;
+    /* The same of the last work of any kind, kept only with an idle timeout; and which has been called a
+     * stall. */
+    int64_t awake_at, remote_awake_at, idle_claimed;
     int64_t announced_at; /* when a stall was last mentioned on standard error */
     uint32_t decided;     /* 1 + `verdict` once some process is opening the next one */
     struct ht_round round[4];

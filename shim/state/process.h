@@ -9,7 +9,7 @@
 
 struct ht_identity {
     int pid;
-    bool forked;             /* from a process that was watched */
+    bool forked;             /* it descends from a watched process of its rank */
     bool late;               /* it logs only because it crashed */
     struct ht_launch launch; /* `job` is the run's name even with no launcher */
     char host[72];

@@ -319,6 +319,9 @@ bool ht_once_add(uint64_t key)
 
 void ht_process_set_rank(int rank, int size)
 {
+    /* An MPI that did not understand the launcher would make every process rank 0. */
+    if (size == 1 && (ht_identity.launch.size > 1 || ht_identity.launch.rank > 0))
+        return;
     ht_identity.launch.rank = ht_process->rank = rank;
     ht_identity.launch.size = size;
 }

@@ -1,5 +1,6 @@
 #include "shim/watch/begin.h"
 
+#include "common/ancestors.h"
 #include "common/probe.h"
 #include "shim/base/api.h"
 #include "shim/base/program.h"
@@ -35,6 +36,21 @@ static bool stand_aside(const char *obstacle)
     return false;
 }
 
+/* A program that a rank starts inherits its variables. One that a launcher in between started has its own. */
+static bool has_rank_above(void)
+{
+    struct ht_ancestor at;
+
+    if (ht_table_used() < 2 || !ht_ancestor_first(&at))
+        return false;
+    while (ht_ancestor_next(&at) && !ht_is_launcher_program(at.task.name))
+        for (const struct ht_process *other = ht_node->processes;
+             other < ht_node->processes + ht_table_used(); other++)
+            if (other->pid == at.pid && other->start_time == at.task.start_time)
+                return other->rank == ht_identity.launch.rank && HT_LOAD(other->status) == HT_STATUS_RUNNING;
+    return false;
+}
+
 static bool join(void)
 {
     struct ht_settings scratch;
@@ -46,6 +62,7 @@ static bool join(void)
         ht_warn("table",
                 "cannot use the node table in /dev/shm: %s; a dead or stopped rank will not be noticed",
                 ht_errno_name(errno));
+    ht_process->forked = ht_identity.forked = ht_identity.forked || has_rank_above();
     ht_settings_load(&scratch, environ, warn_of_setting, NULL);
     return true;
 }

@@ -8,6 +8,7 @@
 #include "shim/state/rounds.h"
 #include "shim/state/table.h"
 #include "shim/watch/calls.h"
+#include "shim/watch/idle.h"
 #include "shim/watch/locks.h"
 #include "shim/watch/sleeps.h"
 
@@ -152,6 +153,7 @@ static void begin_part(void)
         if (HT_LOAD(ht_untimed_threads))
             ht_json_int(json, "untimed_threads", HT_LOAD(ht_untimed_threads));
         ht_json_held_locks(json, ht_identity.pid);
+        ht_json_idle(json);
         HT_CALL_HOOKS(describe_process, json);
         HT_CALL_HOOKS(describe_snapshot, json);
     }

@@ -10,6 +10,9 @@
 #include "shim/state/rounds.h"
 #include "shim/state/table.h"
 #include "shim/watch/action.h"
+#include "shim/watch/children.h"
+#include "shim/watch/idle.h"
+#include "shim/watch/idle_timeout.h"
 #include "shim/watch/long_wait.h"
 #include "shim/watch/neighbours.h"
 #include "shim/watch/sampler.h"
@@ -49,6 +52,8 @@ void ht_watchdog_prepare(void)
     ht_process->watchdog_tid = ht_gettid();
     ht_sampler_prepare(tick);
     ht_stalls_prepare();
+    ht_idle_prepare();
+    ht_idle_timeout_prepare();
     ht_action_prepare();
     ht_neighbours_prepare();
     ht_unwind_prepare();
@@ -162,6 +167,8 @@ void ht_watchdog_run(void)
             ht_neighbours_watch(dog.clock);
             if (HT_LOAD(ht_process->status) == HT_STATUS_RUNNING)
                 ht_stalls_judge(dog.clock);
+            ht_idle_watch(dog.clock);
+            ht_idle_timeout_judge(dog.clock);
             HT_CALL_HOOKS(at_tick);
             if (ht_ration_take(&follows, 1, 5000))
                 ht_console_follow();
@@ -170,6 +177,7 @@ void ht_watchdog_run(void)
             if (ht_action_follow())
                 ht_stalls_forgive();
             answer_rounds();
+            ht_children_answer();
         }
         ht_futex_wait(&ht_process->bell, bell, dog.sampled_at + dog.tick - ht_now_ms());
     }

@@ -128,3 +128,15 @@ def test_the_report_shows_what_differs_between_ranks(job):
     assert re.search(r"NCCL_ALGO is Tree for rank 2 on \S+; absent for ranks 0-1,3", text)
     assert text.count("Ranks differ") == 2
     assert job.records("setup")[-1]["environment"] == {"CUDA_VISIBLE_DEVICES": "3"}
+
+
+def test_what_each_rank_has_of_its_own_is_no_difference(job):
+    made = MadeJob(job, ["one"] * 4)
+    for rank in range(4):
+        own = {"UCX_NET_DEVICES": f"mlx5_{rank % 2}:1", "NCCL_DEBUG_FILE": f"log.{rank}", "CUDA_MINE": str(rank)}
+        environment = own | {"NCCL_SOCKET_IFNAME": "lo" if rank == 3 else "eth0"}
+        made.append(
+            rank, {"type": "facts", "id": f"f{rank}", "command": ["app", str(rank)], "environment": environment}
+        )
+        made.log(rank, 1, "setup", facts=f"f{rank}")
+    assert [note.split()[2] for note in job.report()["notes"] if "differ" in note] == ["NCCL_SOCKET_IFNAME"]

@@ -3,6 +3,8 @@
 #include "tools/hangtrap/base/escape.h"
 #include "tools/hangtrap/model/phrase.h"
 
+#include <ctype.h>
+#include <fnmatch.h>
 #include <string.h>
 
 enum { MOST_VALUES = 3, VALUE_WIDTH = 160 };
@@ -184,6 +186,41 @@ static bool all_agree(const party_list *parties, const char *name)
     return true;
 }
 
+static size_t ranks_like(const party_list *parties, const char *name, size_t party)
+{
+    size_t ranks = 0;
+
+    for (size_t p = 0; p < parties->count; p++)
+        if (item_in(parties->items[p], name)->essence == item_in(parties->items[party], name)->essence)
+            ranks += parties->items[p]->ranks.count;
+    return ranks;
+}
+
+/* Launchers and wrapper scripts give each rank its own device, interface, file or arguments. */
+static bool is_per_rank(const party_list *parties, const char *name)
+{
+    static const char *const own[] = {"*_DEVICE*",   "*_HCA*",     "*_IFACE*", "*_IFNAME", "*_INTERFACE*",
+                                      "*_HOSTID",    "*_HOSTNAME", "*_RANK*",  "*_FILE",   "*_DIR",
+                                      "*_DIRECTORY", "*_PIN_*",    "*_NUMA*"};
+    struct ht_map values = {0};
+    size_t ranks = 0;
+
+    for (size_t p = 0; p < parties->count; p++) {
+        if (!item_in(parties->items[p], name)->value)
+            return false;
+        *ht_map_at(&values, (uintptr_t)item_in(parties->items[p], name)->essence, 0) = &values;
+        ranks += parties->items[p]->ranks.count;
+    }
+    /* An odd one out among ranks that otherwise agree may be a mistake. */
+    if (values.count == 2 && ranks > 2 && ranks_like(parties, name, 0) * 2 != ranks)
+        return false;
+    for (size_t i = 0; i < HT_COUNT(own); i++)
+        if (fnmatch(own[i], name, 0) == 0)
+            return true;
+    return strcmp(name, "command") == 0 ||
+           (isupper((unsigned char)*name) && !strchr(name, ' ') && ranks > 2 && values.count == ranks);
+}
+
 static int rarest_first(const void *left, const void *right)
 {
     const struct variant *a = *(struct variant *const *)left, *b = *(struct variant *const *)right;
@@ -231,7 +268,7 @@ struct ht_strings ht_differences(const struct ht_job *job, size_t limit)
     size_t unsaid = 0;
 
     for (size_t i = 0; i < names.count; i++) {
-        if (all_agree(&parties, names.items[i]))
+        if (all_agree(&parties, names.items[i]) || is_per_rank(&parties, names.items[i]))
             continue;
         if (lines.count < limit)
             HT_PUSH(lines, difference_text(job, &parties, names.items[i]));

@@ -118,7 +118,7 @@ static int importance(const struct ht_proc *process)
                    ht_get(process->fault->record, "calls");
     bool went_well = ht_exited_well(process) || (!process->exit && ht_is(process->state, "status", "exited"));
     bool mpi = ht_last_event(process, "mpi_init");
-    return 16 * !process->forked + 8 * mpi + 4 * watched + 2 * !went_well +
+    return 16 * mpi + 8 * !process->forked + 4 * watched + 2 * !went_well +
            (ht_last_event(process, "stall") != NULL);
 }
 

@@ -34,6 +34,14 @@ static bool has_who(const struct ht_case *c)
     return false;
 }
 
+static bool is_void(const struct ht_case *c, const struct ht_rule *rule)
+{
+    for (size_t i = 0; rule->tier == HT_TIER_WHO && i < c->findings.count; i++)
+        if (c->findings.items[i]->rule->flags & HT_VOIDS_WAITS)
+            return strcmp(rule->id, "fault") != 0;
+    return false;
+}
+
 static struct ht_case *run_rules(const struct ht_job *job, const struct ht_episode *episode)
 {
     struct ht_case *c = HT_NEW(struct ht_case, 1);
@@ -42,7 +50,7 @@ static struct ht_case *run_rules(const struct ht_job *job, const struct ht_episo
         for (const struct row *row = rows; row < rows + HT_COUNT(rows); row++) {
             unsigned flags = row->rule.flags;
             if (row->rule.tier != tier || (episode->recovered && !(flags & HT_ALSO_RECOVERED)) ||
-                ((flags & HT_FALLBACK) && has_who(c)))
+                ((flags & HT_FALLBACK) && has_who(c)) || is_void(c, &row->rule))
                 continue;
             c->rule = &row->rule;
             row->run(c);

@@ -22,6 +22,8 @@ bool ht_is_telling(const struct ht_case *c, double waited)
 
     if (c->episode->kind == HT_EPISODE_STALL)
         return true;
+    if (c->episode->kind == HT_EPISODE_DUMP)
+        return waited >= TELLING_WAIT && !ht_exited_well(signal->process);
     if (c->episode->kind != HT_EPISODE_SIGNAL || !signal->process->start)
         return false;
     return waited >= TELLING_WAIT ||

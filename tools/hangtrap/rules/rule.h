@@ -20,6 +20,8 @@ enum {
     HT_ALSO_RECOVERED = 1, /* runs for each recovered stall too, not only for the last episode */
     HT_FALLBACK = 2,       /* runs only if no Who rule before it found anything */
     HT_OF_A_WAIT = 4,      /* a Why rule that explains a wait, which an earlier fault or death outranks */
+    HT_VOIDS_WAITS =
+        8, /* a Why rule after whose finding peers' numbers mean nothing: of Who, only a fault counts */
 };
 
 struct ht_rule {
