@@ -67,10 +67,11 @@ static pthread_mutex_t in_turn = PTHREAD_MUTEX_INITIALIZER;
 
 static __attribute__((noinline)) void *second_thread(void *locked)
 {
+    int source = locked ? MPI_PROC_NULL : 0;
+
     if (locked)
         pthread_mutex_lock(&in_turn);
-    MPI_Recv(values, 1, MPI_DOUBLE, locked ? MPI_PROC_NULL : 0, 1, WORLD,
-             MPI_STATUS_IGNORE); /* second thread */
+    MPI_Recv(values, 1, MPI_DOUBLE, source, 1, WORLD, MPI_STATUS_IGNORE); /* second thread */
     if (locked)
         pthread_mutex_unlock(&in_turn);
     return NULL;
