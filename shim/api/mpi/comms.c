@@ -9,8 +9,7 @@
 #include <errno.h>
 #include <pthread.h>
 
-struct ht_mpi_comm ht_mpi_comms[HT_MPI_COMMS];
-uint16_t ht_mpi_comm_index[HT_MPI_COMMS];
+struct ht_mpi_comm ht_mpi_comms[HT_MPI_COMMS], *ht_mpi_comm_index[HT_MPI_COMMS];
 bool ht_mpi_lost_track;
 static unsigned filled; /* places, and so entries beside the empty one */
 
@@ -33,15 +32,15 @@ static uint64_t members_hash(const struct ht_mpi_comm *comm)
 static struct ht_mpi_comm *entry_for(uint32_t handle)
 {
     struct ht_mpi_comm *own = ht_mpi_comm_place(handle);
-    uint16_t *first = &ht_mpi_comm_index[ht_mpi_hash(handle, HT_MPI_COMM_BITS)];
+    struct ht_mpi_comm **first = &ht_mpi_comm_index[ht_mpi_hash(handle, HT_MPI_COMM_BITS)];
 
     if (own != ht_mpi_comms)
         return own;
-    for (uint16_t *place = first; place < first + HT_MPI_COMM_PROBES; place++) {
+    for (struct ht_mpi_comm **place = first; place < first + HT_MPI_COMM_PROBES; place++) {
         if (!*place)
-            HT_STORE(*place, (uint16_t)HT_ADD(filled, 1));
-        if (!ht_mpi_comms[*place].id || ht_mpi_comms[*place].freed)
-            return &ht_mpi_comms[*place];
+            HT_STORE(*place, &ht_mpi_comms[HT_ADD(filled, 1)]);
+        if (!(*place)->id || (*place)->freed)
+            return *place;
     }
     return NULL;
 }

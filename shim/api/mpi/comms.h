@@ -36,18 +36,19 @@ extern bool ht_mpi_lost_track;
 extern struct ht_mpi_comm ht_mpi_comms[HT_MPI_COMMS];
 
 /* Open addressing with no wrapping. A place is never emptied, and the last is never filled. */
-extern uint16_t ht_mpi_comm_index[HT_MPI_COMMS];
+extern struct ht_mpi_comm *ht_mpi_comm_index[HT_MPI_COMMS];
 
 /* Returns a handle's entry, or else the empty one. It calls nothing, so a wrapper's arguments stay in their
  * registers. */
 static inline __attribute__((always_inline)) struct ht_mpi_comm *ht_mpi_comm_place(uint32_t handle)
 {
-    const uint16_t *place = &ht_mpi_comm_index[ht_mpi_hash(handle, HT_MPI_COMM_BITS)];
-    struct ht_mpi_comm *comm = &ht_mpi_comms[__atomic_load_n(place, __ATOMIC_RELAXED)];
-
-    while (__builtin_expect(comm->handle != handle, 0) && comm->handle)
-        comm = &ht_mpi_comms[__atomic_load_n(++place, __ATOMIC_RELAXED)];
-    return comm;
+    for (size_t index = ht_mpi_hash(handle, HT_MPI_COMM_BITS);; index++) {
+        struct ht_mpi_comm *comm = __atomic_load_n(&ht_mpi_comm_index[index], __ATOMIC_RELAXED);
+        if (!comm)
+            return ht_mpi_comms;
+        if (__builtin_expect(comm->handle == handle, 1))
+            return comm;
+    }
 }
 
 /* Any context. Returns how many of ht_mpi_comms are handed out. */

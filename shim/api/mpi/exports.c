@@ -51,7 +51,7 @@ static void allow_direct(unsigned symbol, struct ht_mpi_target target, const voi
 static __attribute__((noinline)) void *choose(unsigned symbol, const void *caller, uintptr_t frame, int code)
 {
     struct ht_mpi_target target = ht_mpi_target(symbol, caller);
-    void *function = target.function ? target.function : ht_mpi_forward;
+    void *function = target.function ? target.function : (void *)ht_mpi_forward;
     bool is_mpi = target.owner != HT_MPI_STAND_IN && !ht_disabled();
 
     if (is_mpi && ht_mpi_id_of(symbol) == HT_CALL_MPI_Abort)

@@ -101,6 +101,8 @@ static int get_statuses(const struct forwarding *it, unsigned id)
     bool wanted = statuses > 1; /* MPI_STATUSES_IGNORE is 0 or 1 */
     int count = (int)a[1], active = 0, done = 0, *indices = (int *)a[some ? 4 : 3];
 
+    if (count > 0 && !a[2])
+        return fail(it, it->abi->bad_argument);
     for (int i = 0; i < count && (all || some || !done); i++) {
         uintptr_t request = 0, offset = (size_t)(all ? i : done) * it->abi->status_size;
         int flag = 0;

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#if MPI_VERSION >= 4
 int main(int argc, char **argv)
 {
     int rank, value = 0, arrived = 0;
@@ -22,3 +23,4 @@ int main(int argc, char **argv)
         MPI_Parrived(request, 0, &arrived);
     return pause();
 }
+#endif

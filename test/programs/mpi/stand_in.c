@@ -5,6 +5,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#ifndef NUMBER
+#define NUMBER 1
+#endif
+
 struct pair {
     long first, second;
 };

@@ -4,6 +4,9 @@
 #include <stdio.h>
 #include <string.h>
 
+/* Not every header declares these calls, so they have no prototypes. */
+#pragma GCC diagnostic ignored "-Wstrict-prototypes"
+
 #define WORLD MPI_COMM_WORLD
 #define WEAK(name) extern int weak_##name() __asm__("MPI_" #name) __attribute__((weak))
 

@@ -78,7 +78,10 @@ static const char *headline_of(const struct ht_job *job, const struct ht_episode
 
     fputs(ht_job_text(job), out);
     if (last->kind == HT_EPISODE_FAULT)
-        fputs(strcmp(last->cause->type, "fault") == 0 ? ", crashed" : ", aborted itself", out);
+        fputs(strcmp(last->cause->type, "fault") == 0 ? ", crashed"
+              : ht_flag(last->cause->record, "fatal") ? ", ended by an MPI error"
+                                                      : ", aborted itself",
+              out);
     if (last->kind == HT_EPISODE_DEATH)
         fputs(", lost a rank", out);
     if (last->stalls.count)
