@@ -302,6 +302,8 @@ const struct ht_setting ht_setting_table[] = {
     {PREFIX "FAULTS", "on", NULL, &on_off, FIELD(faults), "record fatal signals"},
     {PREFIX "PROOF", "on", NULL, &on_off, FIELD(proof),
      "under hangtrap run, a proved deadlock is a stall at once"},
+    {PREFIX "GPU_DUMP", "off", NULL, &on_off, FIELD(gpu_dump),
+     "record the running kernel before abort or core, and on a GPU fault"},
     {PREFIX "ON_STALL", NULL, "none", &program, FIELD(on_stall), "program to run once per node and stall"},
     {PREFIX "DISABLE", "off", NULL, &on_off, FIELD(disable), "pass everything through"},
 };

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #define HT_PATH_MAX 1024
+#define HT_GPU_DUMP_MS 6000 /* that an action waits for a dump of the GPU */
 #define HT_JOB_MAX 128
 #define HT_MOST_SLOTS 1024
 
@@ -37,7 +38,7 @@ enum { HT_SERIALIZE_CUDA = 1, HT_SERIALIZE_VERBS = 2, HT_SERIALIZE_CONTEXT = 4, 
 /* Durations are in milliseconds. A timeout of 0 means never. */
 struct ht_settings {
     int64_t timeout, class_timeout[HT_CLASS_COUNT], grace, heartbeat, lock_wait;
-    int action, serialize, slots, retries, faults, proof, disable;
+    int action, serialize, slots, retries, faults, proof, gpu_dump, disable;
     char dir[HT_PATH_MAX], job[HT_JOB_MAX], on_stall[HT_PATH_MAX];
     int64_t idle_timeout;
 };

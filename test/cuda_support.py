@@ -14,7 +14,7 @@ ROWS = re.findall(r"^HT_CALL\((\w+), (\w+), (\w+), (\w+),", _TABLE, re.MULTILINE
 
 def driver(soname="libcuda.so.1", *more_flags, **options):
     """Returns the test driver; fake_cuda.c says how to steer it."""
-    flags = ("-Wl,-Bsymbolic", f"-Wl,--version-script={PROGRAMS / 'fake_cuda.map'}")
+    flags = (PROGRAMS / "fake_cuda_work.c", "-Wl,-Bsymbolic", f"-Wl,--version-script={PROGRAMS / 'fake_cuda.map'}")
     return build_library("fake_cuda.c", soname, *flags, *more_flags, **options)
 
 
@@ -69,6 +69,12 @@ def toolkit_file(name):
     found = [path for place in places for path in toolkit().glob(f"{place}/{name}")]
     assert found, f"the CUDA Toolkit in {toolkit()} has no {name}"
     return found[0]
+
+
+def nvcc(source, *flags, name=None):
+    """Builds a program for this machine's GPU."""
+    base_flags = ["-g", "-arch=native", "-D_GNU_SOURCE", "-Xlinker", f"-rpath={toolkit_file('libcudart.so').parent}"]
+    return build(source, *flags, compiler=toolkit() / "bin/nvcc", base_flags=base_flags, name=name)
 
 
 def include_flags():

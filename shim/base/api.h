@@ -69,6 +69,8 @@ struct ht_api {
     void (*at_load)(void);     /* in the shim's constructor, unless it is disabled */
     void (*at_watch)(void);    /* on the thread that starts the watchdog, once that runs */
     void (*at_tick)(void);     /* on the watchdog */
+    void (*at_abort)(void);    /* on the watchdog, before the action ends the process */
+    void (*at_crash)(void);    /* on the watchdog, once a fatal signal is logged */
     void (*at_fork)(void);     /* in the child */
     void (*at_exit)(int code); /* on the thread that exits, which may be in a signal handler */
 };

@@ -93,6 +93,7 @@ static struct {
 static void log_fatal(void *context __attribute__((unused)))
 {
     log_fault(&fatal.fault, &fatal.where, false);
+    HT_CALL_HOOKS(at_crash);
 }
 
 static void load_unwinder(void *context __attribute__((unused)))

@@ -93,10 +93,15 @@ static void log_action(const char *round, bool unkillable)
                ht_identity.pid);
 }
 
+static int64_t dump_allowance(void)
+{
+    return ht_settings.gpu_dump ? HT_GPU_DUMP_MS : 0;
+}
+
 /* The launcher kills everyone as soon as one rank ends, so nobody ends before all have logged. */
 static void wait_for_others(uint32_t verdict, int64_t began)
 {
-    int64_t deadline = ht_now_ms() + NEIGHBOURS_MS;
+    int64_t deadline = ht_now_ms() + NEIGHBOURS_MS + dump_allowance();
 
     HT_STORE(ht_process->answered, verdict);
     for (unsigned i = 0; i < ht_table_used(); i++) {
@@ -107,7 +112,7 @@ static void wait_for_others(uint32_t verdict, int64_t began)
             ht_sleep_ms(5);
     }
     if (ht_job_spans_hosts())
-        ht_sleep_ms(began + ht_control_interval() + 1000 - ht_now_ms());
+        ht_sleep_ms(began + ht_control_interval() + 1000 + dump_allowance() - ht_now_ms());
 }
 
 static void kill_stopped(void)
@@ -140,9 +145,12 @@ bool ht_action_follow(void)
     ht_action_guard(true);
     if (ht_is_leader())
         ht_neighbours_log_absent(round.name);
+    bool hold = ending && !ht_settings.gpu_dump; /* the driver's own threads write the dump */
     bool unkillable =
-        ht_snapshot_log(&(struct ht_snapshot){round.name, HT_REASON_ACTION, LAST_INTERVAL_MS, ending, NULL});
+        ht_snapshot_log(&(struct ht_snapshot){round.name, HT_REASON_ACTION, LAST_INTERVAL_MS, hold, NULL});
     log_action(round.name, unkillable);
+    if (ending)
+        HT_CALL_HOOKS(at_abort);
     if (ending)
         ht_process_log_end(ht_settings.action == HT_ACTION_ABORT ? HT_EXIT_STALLED : 0,
                            ht_settings.action == HT_ACTION_CORE ? SIGABRT : 0);
@@ -178,7 +186,7 @@ bool ht_action_backstop(void)
     looked_at = now;
     if (!(guard & 1) || ht_settings.action == HT_ACTION_STOP)
         return false;
-    if (stuck_ms >= ht_settings.grace + BACKSTOP_MS)
+    if (stuck_ms >= ht_settings.grace + BACKSTOP_MS + dump_allowance())
         end_process();
     return true;
 }

@@ -87,11 +87,7 @@ struct ht_scope ht_open(const struct ht_call *call, struct ht_anchor anchor)
     if (!slot)
         return (struct ht_scope){NULL, 0};
     if (ht_is_idle(slot)) {
-        *ht_next_call(slot) = *call;
-        slot->id = call->id;
-        slot->anchor.caller_sp = anchor.caller_sp;
-        HT_PUBLISH();
-        slot->anchor.frame = anchor.frame;
+        ht_enter(slot, call, anchor);
         return (struct ht_scope){slot, 0};
     }
 

@@ -9,6 +9,16 @@
  * passed through: the shim is disabled, or is itself the caller. */
 struct ht_slot *ht_slot_acquire(uintptr_t frame);
 
+/* Hot path. Opens an outermost call. */
+static inline void ht_enter(struct ht_slot *slot, const struct ht_call *call, struct ht_anchor anchor)
+{
+    *ht_next_call(slot) = *call;
+    slot->id = call->id;
+    slot->anchor.caller_sp = anchor.caller_sp;
+    HT_PUBLISH();
+    slot->anchor.frame = anchor.frame;
+}
+
 /* Opens a call at whatever depth the thread is. `call` gives id, aux and arguments; its caller is filled in.
  */
 #define HT_OPEN(call)                                                          \

@@ -1,14 +1,16 @@
 """What the shim costs on a real GPU. Each figure is a median, with half the width of its 95% interval."""
 
 import contextlib
+import importlib.util
 import os
 import statistics
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
 import cuda_support as cuda
-from harness import Job, build
+from harness import PROGRAMS, Job, build
 from measure import Estimate, percents, samples_of
 
 
@@ -18,6 +20,15 @@ def show(title, base, other, unit, target=None):
     verdict = "" if target is None else f"target {target} {unit}: {'met' if added.value <= target else 'MISSED'}"
     times = f"{statistics.median(base) / 1e3:10.3f} -> {statistics.median(other) / 1e3:10.3f} us"
     print(f"{title:46}{times} {added.value:+8.2f} +- {added.noise:5.2f} {unit:3}{verdict}", flush=True)
+
+
+def time_training(job):
+    """Two runs differ by more than the shim adds, so several of each kind alternate."""
+    medians = {False: [], True: []}
+    for shim in (False, True, True, False):
+        steps = job.run(sys.executable, PROGRAMS / "gpu_training.py", shim=shim, limit=180).stdout.split()
+        medians[shim].append(statistics.median(map(int, steps)))
+    show("PyTorch training step", medians[False], medians[True], "%")
 
 
 def main(job):
@@ -37,11 +48,14 @@ def main(job):
         samples["runtime_sync", "shim"],
     )
     show("idle cuCtxSynchronize", plain, shim, "%")
-    show("idle cudaDeviceSynchronize", [total - (b - a) for total, a, b in zip(runtime, plain, shim)], runtime, "%", 3)
+    show("idle cudaDeviceSynchronize", [total - (b - a) for total, a, b in zip(runtime, plain, shim)], runtime, "%")
+    show("empty kernel launch", samples["launch", "plain"], samples["launch", "shim"], "%", 2)
     show("uncontended registration of a page", samples["register", "plain"], samples["register", "shim"], "us")
     for name, size in (("burst_64", "64 KiB"), ("burst_65536", "64 MiB")):
         show(f"8 processes, {size} private each", samples[name, "plain"], samples[name, "shim"], "%", 10)
         show("  the same, queueing at a bare mutex", samples[name, "plain"], samples[name, "mutex"], "%")
+    if importlib.util.find_spec("torch"):
+        time_training(job)
 
 
 if __name__ == "__main__":

@@ -2,35 +2,45 @@
 
 import importlib.util
 import shutil
+import signal
 import sys
 
 import cuda_support as cuda
 import pytest
-from harness import ABORT_SOON, MPICH, PROGRAMS, build, build_library, frames_of, line_of, linked_to, verdicts
+from harness import (
+    ABORT_SOON,
+    MPICH,
+    OPEN_MPI_UCX,
+    PROGRAMS,
+    build,
+    build_library,
+    conda_prefix,
+    frames_of,
+    line_of,
+    linked_to,
+    verdicts,
+)
 
 PIN, RETAIN = "cuMemHostRegister_v2", "cuDevicePrimaryCtxRetain"
 SYNC_SOON = {"timeout_sync": "2s", "action": "abort", "grace": ABORT_SOON["grace"]}
 FLAVOURS = {"static": (), "shared": ("-cudart", "shared"), "per-thread": ("--default-stream", "per-thread")}
 
 
-def nvcc(source, *flags, name=None):
-    base_flags = ["-g", "-arch=native", "-D_GNU_SOURCE"]
-    return build(source, *flags, compiler=cuda.toolkit() / "bin/nvcc", base_flags=base_flags, name=name)
-
-
 def kernels(*flags):
-    return nvcc("gpu_kernels.cu", "-c", *flags, name="kernels.o")
+    return cuda.nvcc("gpu_kernels.cu", "-c", *flags, name="kernels.o")
 
 
 def cases(flavour="static"):
-    flags = (*FLAVOURS[flavour], "-Xlinker", f"-rpath={cuda.toolkit_file('libcudart.so').parent}")
-    return nvcc("gpu_cases.c", kernels(*flags), *flags)
+    flags = FLAVOURS[flavour]
+    return cuda.nvcc("gpu_cases.c", kernels(*flags), *flags)
 
 
 def mpi_job(mode):
-    if not shutil.which(MPICH.tool("mpirun")):
-        pytest.skip("no MPICH")
-    return MPICH.command(2, MPICH.build("gpu_mpi.c", kernels(), *cuda.runtime_flags()), mode)
+    """Takes whichever of the two the machine has; both then run over UCX."""
+    for mpi in (MPICH, OPEN_MPI_UCX):
+        if shutil.which("mpirun" + mpi.suffix):
+            return mpi.command(2, mpi.build("gpu_mpi.c", kernels(), *cuda.runtime_flags()), mode)
+    return pytest.skip("no MPICH or Open MPI")
 
 
 def seen(job, prefix):
@@ -82,6 +92,24 @@ def test_a_framework_is_seen_and_gives_the_same_result(job, framework, module, c
     print(cuda.counts(job))
     assert [call for call in calls if not seen(job, call)] == []
     assert verdicts(job.report()) == []
+
+
+@pytest.mark.parametrize("mode", ["bistro", "reloc"])
+def test_ucx_hears_of_the_same_allocations(job, mode):
+    libraries = (cuda.toolkit_file("stubs/libcuda.so"), *linked_to(cuda.toolkit_file("libcudart.so")))
+    program = build("patchers.c", *cuda.ucx_flags(conda_prefix("mpich")), *libraries)
+    environment = {"UCX_MEM_CUDA_HOOK_MODE": mode, "UCX_MEM_LOG_LEVEL": "diag"}
+    plain, shimmed = (job.run(program, shim=shim, env=environment) for shim in (False, True))
+    assert (shimmed.status, shimmed.stdout) == (0, plain.stdout)
+    assert cuda.patch_events(shimmed) == ([2, 2, 2, 2, 2, 1] if mode == "bistro" else [2, 0, 0, 0, 2, 1])
+    assert cuda.counts(job)["cuMemAlloc_v2"] == [6 if mode == "bistro" else 5, 0]
+
+
+@pytest.mark.parametrize(("location", "kind"), [("device", "device"), ("host", "pinned")])
+def test_mapped_memory_is_recorded_where_it_lies(job, location, kind):
+    program = build("gpu_map.c", *cuda.include_flags(), cuda.toolkit_file("stubs/libcuda.so"))
+    assert job.run(program, location).status == -signal.SIGSEGV
+    assert [entry["kind"] for entry in job.records("fault")[0]["ledger"]] == [kind]
 
 
 def test_eight_processes_never_register_at_the_same_time(job):

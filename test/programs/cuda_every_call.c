@@ -1,4 +1,4 @@
-/* Calls each function that its arguments name, with eight distinct pointers, by the route that the first
+/* Calls each function that its arguments name, with eleven distinct pointers, by the route that the first
  * argument names. With FAKE_CUDA_TRACE the test driver prints what arrives.
  *
  *     linked       the symbol that the loader binds
@@ -50,9 +50,10 @@ int main(int argc, char **argv)
     long *at = mmap(CELLS, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
     for (int i = 2; i < argc && at == CELLS; i++) {
-        CUresult (*function)(long *, long *, long *, long *, long *, long *, long *, long *) =
-            find(argv[1], argv[i]);
-        if (!function || function(at, at + 1, at + 2, at + 3, at + 4, at + 5, at + 6, at + 7) != 0)
+        CUresult (*function)(long *, long *, long *, long *, long *, long *, long *, long *, long *, long *,
+                             long *) = find(argv[1], argv[i]);
+        if (!function || function(at, at + 1, at + 2, at + 3, at + 4, at + 5, at + 6, at + 7, at + 8, at + 9,
+                                  at + 10) != 0)
             return 1;
     }
     return at != CELLS;

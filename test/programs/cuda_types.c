@@ -26,6 +26,22 @@ _Static_assert(sizeof(struct ht_cuda_allocation) == sizeof(CUmemAllocationProp) 
                    offsetof(struct ht_cuda_allocation, location) ==
                        offsetof(CUmemAllocationProp, location.type),
                "CUmemAllocationProp");
+_Static_assert(offsetof(struct ht_cuda_launch_config, stream) == offsetof(CUlaunchConfig, hStream),
+               "hStream");
+_Static_assert(sizeof(struct ht_cuda_kernel_node) == sizeof(CUDA_KERNEL_NODE_PARAMS_v2) &&
+                   offsetof(struct ht_cuda_kernel_node, kernel) == offsetof(CUDA_KERNEL_NODE_PARAMS_v2, kern),
+               "CUDA_KERNEL_NODE_PARAMS_v2");
+
+#define SAME(ours, real) _Static_assert((int)HT_CUDA_##ours == (int)CU_##real, #real)
+SAME(NODE_KERNEL, GRAPH_NODE_TYPE_KERNEL);
+SAME(NODE_GRAPH, GRAPH_NODE_TYPE_GRAPH);
+SAME(NODE_CONDITIONAL, GRAPH_NODE_TYPE_CONDITIONAL);
+SAME(DUMP_ON_EXCEPTION, COREDUMP_ENABLE_ON_EXCEPTION);
+SAME(DUMP_ON_REQUEST, COREDUMP_ENABLE_USER_TRIGGER);
+SAME(DUMP_FILE, COREDUMP_FILE);
+SAME(DUMP_PIPE, COREDUMP_PIPE);
+SAME(DUMP_FLAGS, COREDUMP_GENERATION_FLAGS);
+SAME(DUMP_LIGHTWEIGHT, COREDUMP_LIGHTWEIGHT_FLAGS);
 _Static_assert((int)HT_CUDA_LOCATION_HOST == (int)CU_MEM_LOCATION_TYPE_HOST &&
                    (int)HT_CUDA_LOCATION_NEAREST_HOST == (int)CU_MEM_LOCATION_TYPE_HOST_NUMA_CURRENT,
                "CUmemLocationType");

@@ -241,6 +241,9 @@ static CUresult perform(enum ht_cuda_role role, const uintptr_t *given, const ui
     case HT_ROLE_ALLOC_HOST:
         return allocate((void **)given[0], given[1],
                         role == HT_ROLE_ALLOC ? PROT_NONE : PROT_READ | PROT_WRITE);
+    case HT_ROLE_INSTANTIATE:
+        *(uintptr_t *)given[0] = given[1];
+        return 0;
     case HT_ROLE_LOOKUP:
         return look_up((const char *)given[0], (void **)given[1], (int)given[2], given[3]);
     default:
@@ -267,7 +270,7 @@ static CUresult answer(const char *name, enum ht_cuda_role role, const uintptr_t
 
     if (getenv("FAKE_CUDA_TRACE") && role != HT_ROLE_LOOKUP) {
         printf("%s", name);
-        for (int i = 0; i < 8; i++)
+        for (int i = 0; i < 11; i++)
             printf(" %lx", given[i]);
         printf("\n");
         return 0;
@@ -281,6 +284,8 @@ static CUresult answer(const char *name, enum ht_cuda_role role, const uintptr_t
     if (fake_cuda_work_is_pending && awaits_work(name))
         return HT_CUDA_NOT_READY;
     if (steered("FAKE_CUDA_FAIL", name, &word, &times) && __sync_fetch_and_add(&failures, 1) < times) {
+        if (strtol(word, NULL, 10) == HT_CUDA_ILLEGAL_ADDRESS)
+            fake_cuda_dump();
         errno = ENOMEM;
         return (CUresult)strtol(word, NULL, 10);
     }
@@ -288,12 +293,12 @@ static CUresult answer(const char *name, enum ht_cuda_role role, const uintptr_t
 }
 
 #define WORD(value) (uintptr_t)(value)
-#define EIGHT(unused, a, b, c, d, e, f, g, h, ...)                             \
-    (const uintptr_t[])                                                        \
-    {                                                                          \
-        WORD(a), WORD(b), WORD(c), WORD(d), WORD(e), WORD(f), WORD(g), WORD(h) \
+#define ELEVEN(unused, a, b, c, d, e, f, g, h, i, j, k, ...)                                              \
+    (const uintptr_t[])                                                                                   \
+    {                                                                                                     \
+        WORD(a), WORD(b), WORD(c), WORD(d), WORD(e), WORD(f), WORD(g), WORD(h), WORD(i), WORD(j), WORD(k) \
     }
-#define WORDS(...) EIGHT(0, ##__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0, 0)
+#define WORDS(...) ELEVEN(0, ##__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0)
 #define HT_CALL(name, class, manner, role, parameters, arguments, ...)             \
     CUresult name parameters                                                       \
     {                                                                              \

@@ -11,6 +11,11 @@
 /* The 256 streams and events from this one up never have work to wait for. */
 #define FAKE_CUDA_COMPLETE ((uintptr_t)0xc000)
 
+#define FAKE_CUDA_CAPTURING ((CUstream)0xca00)
+
+/* Of fake_cuda_work.c. Does nothing unless dumps have been turned on. */
+void fake_cuda_dump(void);
+
 CUresult cuCtxGetDevice(CUdevice *gpu);
 CUresult cuDeviceGetPCIBusId(char *bus, int size, CUdevice gpu);
 CUresult cuDriverGetVersion(int *version);

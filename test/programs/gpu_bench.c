@@ -46,6 +46,26 @@ static double time_batch(CUresult (*call)(CUcontext))
     return (now() - began) / BATCH;
 }
 
+/* In batches that fit the queue, so that the host's side alone is timed. */
+static void time_launches(void)
+{
+    static const char code[] = ".version 7.0\n.target sm_75\n.address_size 64\n.entry empty() { ret; }";
+    CUmodule module;
+    CUfunction kernel;
+
+    MUST(cuModuleLoadData(&module, code));
+    MUST(cuModuleGetFunction(&kernel, module, "empty"));
+    for (int i = 0; i < 2000; i++) {
+        int wrapped = (i ^ i >> 1) & 1;
+        __typeof__(cuLaunchKernel) *launch = from_driver("cuLaunchKernel", wrapped);
+        double began = now();
+        for (int k = 0; k < 200; k++)
+            MUST(launch(kernel, 1, 1, 1, 1, 1, 1, 0, NULL, NULL, NULL));
+        printf("launch %s %f\n", variants[wrapped], (now() - began) / 200);
+        MUST(cuStreamSynchronize(NULL));
+    }
+}
+
 static void time_calls(void)
 {
     void *page = map_touched(4096, MAP_PRIVATE);
@@ -59,6 +79,7 @@ static void time_calls(void)
         if (wrapped)
             printf("runtime_sync shim %f\n", time_batch(NULL));
     }
+    time_launches();
     for (int i = 0; i < 8000; i++) {
         int wrapped = (i ^ i >> 1) & 1;
         double began = now();

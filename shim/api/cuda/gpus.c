@@ -1,5 +1,6 @@
 /* Which GPUs this process uses, and how its calls appear in the log. */
 #include "shim/api/cuda/cuda.h"
+#include "shim/api/cuda/launches.h"
 #include "shim/base/system.h"
 #include "shim/elf/real.h"
 #include "shim/log/log.h"
@@ -39,6 +40,11 @@ static unsigned gpu_of_context(uintptr_t context)
             return (unsigned)(entry >> 56);
     }
     return 0;
+}
+
+unsigned ht_cuda_gpu_of(uintptr_t context)
+{
+    return context ? gpu_of_context(context) : ht_cuda_current_gpu;
 }
 
 void ht_cuda_note_switch(const void *driver)
@@ -115,8 +121,8 @@ static bool write_arguments(struct ht_text *json, const struct ht_call *call, un
     enum ht_cuda_role role = ht_cuda_role(call->id);
     const uintptr_t *arg = call->arg;
 
-    if (role == HT_ROLE_WAIT_STREAM || role == HT_ROLE_WAIT_EVENT) {
-        ht_json_hex(json, role == HT_ROLE_WAIT_STREAM ? "stream" : "event", arg[0]);
+    if (role >= HT_ROLE_WAIT_STREAM && role <= HT_ROLE_LAUNCH_GRAPH) {
+        ht_json_hex(json, role == HT_ROLE_WAIT_EVENT ? "event" : "stream", arg[0]);
         return arg[0] <= LAST_SPECIAL_STREAM;
     }
     if (role == HT_ROLE_WAIT_CONTEXT && arg[0]) {
@@ -154,9 +160,10 @@ void ht_cuda_describe(struct ht_text *json, const struct ht_call *call, bool ope
 void ht_cuda_describe_process(struct ht_text *json)
 {
     uint32_t used = HT_LOAD(with_context);
+
+    ht_json_launches(json);
     if (!used)
         return;
-
     ht_json_array(json, "gpus");
     for (unsigned gpu = 1; gpu <= MAX_GPUS; gpu++) {
         if (!(used & bit_of(gpu)))

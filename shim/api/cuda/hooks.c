@@ -1,8 +1,11 @@
 /* The wrappers of CUDA calls, and what cuGetProcAddress gives. */
+#include "shim/api/cuda/abi.h"
 #include "shim/api/cuda/cuda.h"
+#include "shim/api/cuda/launches.h"
 #include "shim/elf/real.h"
 #include "shim/elf/route.h"
 #include "shim/elf/symbols.h"
+#include "shim/state/table.h"
 
 #include <errno.h>
 #include <string.h>
@@ -62,31 +65,56 @@ static uintptr_t switch_context(const struct ht_wrapped *wrapped)
     return result;
 }
 
-static __attribute__((noinline)) uintptr_t watch(const struct ht_wrapped *wrapped, unsigned id,
-                                                 unsigned first, unsigned second, unsigned third)
+/* A launch takes a few microseconds, and there are millions. */
+static uintptr_t launch(const struct ht_wrapped *wrapped, unsigned id, uintptr_t stream, uintptr_t work,
+                        bool graph)
+{
+    struct ht_call call = {.aux = ht_cuda_current_gpu, .id = id, .arg = {stream, work}};
+    struct ht_scope scope = ht_open_wrapped(wrapped, &call);
+    uintptr_t result = ht_call_real(wrapped);
+
+    if (!scope.slot)
+        return result;
+    int saved = errno;
+    if ((unsigned)result == 0) {
+        ht_launch_note(wrapped, call.aux, ht_cuda_stream(id, stream), work, graph);
+        ht_count(id);
+    } else {
+        ht_cuda_failed(scope, &call, wrapped->function, (unsigned)result);
+    }
+    ht_close(scope, true);
+    errno = saved;
+    return result;
+}
+
+/* The role is a constant, so each wrapper keeps one branch of this. */
+static inline __attribute__((always_inline)) uintptr_t watch(const struct ht_wrapped *wrapped, unsigned id,
+                                                             enum ht_cuda_role role, unsigned first,
+                                                             unsigned second, unsigned third)
 {
     const uintptr_t *word = wrapped->word;
+    const struct ht_cuda_launch_config *config = (const void *)word[first];
+
+    if (role == HT_ROLE_LAUNCH || role == HT_ROLE_LAUNCH_GRAPH)
+        return launch(wrapped, id, word[first], word[second], role == HT_ROLE_LAUNCH_GRAPH);
+    if (role == HT_ROLE_LAUNCH_CONFIGURED)
+        return launch(wrapped, id, config ? config->stream : 0, word[second], false);
+    if (role == HT_ROLE_LOOKUP)
+        return look_up(wrapped, id);
+    if (role == HT_ROLE_SWITCH)
+        return switch_context(wrapped);
+
     struct ht_call call = {
         .aux = ht_cuda_current_gpu, .id = id, .arg = {word[first], word[second], word[third]}};
-
-    switch (ht_cuda_role(id)) {
-    case HT_ROLE_LOOKUP:
-        return look_up(wrapped, id);
-    case HT_ROLE_SWITCH:
-        return switch_context(wrapped);
-    case HT_ROLE_REGISTER:
-        return ht_cuda_register(wrapped, &call);
-    default:
-        return ht_cuda_time(wrapped, &call);
-    }
+    return role == HT_ROLE_REGISTER ? ht_cuda_register(wrapped, &call) : ht_cuda_time(wrapped, &call, role);
 }
 
 /* The enumeration turns the names of a row's parameters into their positions. */
 #define UNWRAP(...) __VA_ARGS__
 #define THREE(first, second, third, ...) first, second, third
-#define HT_CALL(symbol, class, manner, role, parameters, names, ...)               \
-    HT_WRAPPER(symbol, NULL, recognize, HT_CUDA_SHARED_OBJECT_SYMBOL_NOT_FOUND, ({ \
-                   enum { NO_PARAMETER, UNWRAP names };                            \
-                   watch(&wrapped, HT_CALL_##symbol, THREE(__VA_ARGS__, 0, 0, 0)); \
+#define HT_CALL(symbol, class, manner, role, parameters, names, ...)                               \
+    HT_WRAPPER(symbol, NULL, recognize, HT_CUDA_SHARED_OBJECT_SYMBOL_NOT_FOUND, ({                 \
+                   enum { NO_PARAMETER, UNWRAP names };                                            \
+                   watch(&wrapped, HT_CALL_##symbol, HT_ROLE_##role, THREE(__VA_ARGS__, 0, 0, 0)); \
                }))
 #include "shim/api/cuda/calls.def"

@@ -1,6 +1,9 @@
 /* What the shim does before and after a CUDA call, by the call's role. */
 #include "shim/api/cuda/abi.h"
 #include "shim/api/cuda/cuda.h"
+#include "shim/api/cuda/dump.h"
+#include "shim/api/cuda/kernels.h"
+#include "shim/api/cuda/launches.h"
 #include "shim/elf/real.h"
 #include "shim/pin/register.h"
 #include "shim/pin/semaphore.h"
@@ -19,7 +22,8 @@ struct open_call {
     const struct ht_wrapped *wrapped;
     struct ht_call *call;
     struct ht_scope scope;
-    struct ht_ledger_entry taken; /* `address` is 0 if the ledger had nothing */
+    struct ht_ledger_entry *taken; /* `address` is 0 if the ledger had nothing */
+    uint64_t launched;             /* how many launches came before it */
     bool holds_semaphore;
 };
 
@@ -46,6 +50,7 @@ void ht_cuda_failed(struct ht_scope scope, const struct ht_call *call, const voi
     if (role == HT_ROLE_RETAIN || role == HT_ROLE_CREATE)
         ht_cuda_note_bus(real, (unsigned)call->arg[1] + 1);
     ht_failure_log(scope, &failure);
+    ht_gpu_fault_check(result);
 }
 
 static bool may_be_race(int error)
@@ -96,12 +101,12 @@ uintptr_t ht_cuda_register(const struct ht_wrapped *wrapped, struct ht_call *cal
 static void take_from_ledger(struct open_call *open, enum ht_ledger_kind kind)
 {
     const struct ht_scope scope = open->scope;
-    if (!ht_ledger_take(kind, open->call->arg[0], &open->taken) || scope.level > HT_MAX_NESTED)
+    if (!ht_ledger_take(kind, open->call->arg[0], open->taken) || scope.level > HT_MAX_NESTED)
         return;
 
     struct ht_call *shown = scope.level ? &scope.slot->nested[scope.level - 1] : ht_next_call(scope.slot);
-    shown->arg[1] = open->call->arg[1] = open->taken.length;
-    shown->arg[2] = open->call->arg[2] = open->taken.flags;
+    shown->arg[1] = open->call->arg[1] = open->taken->length;
+    shown->arg[2] = open->call->arg[2] = open->taken->flags;
 }
 
 /* One call may undo several adjacent mappings. */
@@ -188,6 +193,28 @@ static void note_success(const struct open_call *open, enum ht_cuda_role role,
     case HT_ROLE_WAIT_EVENT:
         if (info->manner == HT_MANNER_CALL)
             ht_cuda_peer_untried = false;
+        if (role == HT_ROLE_WAIT_CONTEXT)
+            ht_gpu_finished(ht_cuda_gpu_of(arg[0]), open->launched);
+        else if (role == HT_ROLE_WAIT_STREAM)
+            ht_stream_finished(ht_cuda_current_gpu, ht_cuda_stream(open->call->id, arg[0]), open->launched);
+        break;
+    case HT_ROLE_COPY: /* only one to the host is sure to have waited for the default stream */
+        if (open->call->id == HT_CALL_cuMemcpyDtoH_v2 || open->call->id == HT_CALL_cuMemcpyDtoH_v2_ptds)
+            ht_stream_finished(ht_cuda_current_gpu,
+                               open->call->id == HT_CALL_cuMemcpyDtoH_v2 ? 0 : HT_CUDA_STREAM_PER_THREAD,
+                               open->launched);
+        break;
+    case HT_ROLE_CAPTURE:
+        ht_launches_may_be_captured();
+        break;
+    case HT_ROLE_INSTANTIATE:
+        ht_graph_note(open->wrapped->function, stored_at(arg[0]), arg[1]);
+        break;
+    case HT_ROLE_UNLOAD:
+        ht_kernels_forget();
+        break;
+    case HT_ROLE_INIT:
+        ht_gpu_dump_prepare(open->wrapped->function);
         break;
     case HT_ROLE_ALLOC:
         add_to_ledger(open, HT_LEDGER_DEVICE, stored_at(arg[0]), arg[1], arg[2]);
@@ -215,6 +242,8 @@ static void note_success(const struct open_call *open, enum ht_cuda_role role,
         break;
     case HT_ROLE_RESET:
         ht_ledger_forget_gpu((unsigned)arg[1] + 1);
+        ht_gpu_finished((unsigned)arg[1] + 1, open->launched);
+        ht_kernels_forget();
         break;
     case HT_ROLE_PEER:
         ht_cuda_note_peer(arg[0]);
@@ -244,8 +273,8 @@ static void after(struct open_call *open, enum ht_cuda_role role, unsigned resul
 
     if (open->holds_semaphore)
         ht_semaphore_release();
-    if (result && open->taken.address)
-        ht_ledger_add(open->taken.address, &open->taken);
+    if (result && open->taken->address)
+        ht_ledger_add(open->taken->address, open->taken);
     if (result && !answered) {
         ht_cuda_failed(open->scope, call, open->wrapped->function, result);
     } else if (!result) {
@@ -263,11 +292,12 @@ static void after(struct open_call *open, enum ht_cuda_role role, unsigned resul
         ht_close_idly(open->scope);
 }
 
-uintptr_t ht_cuda_time(const struct ht_wrapped *wrapped, struct ht_call *call)
+uintptr_t ht_cuda_time(const struct ht_wrapped *wrapped, struct ht_call *call, enum ht_cuda_role role)
 {
-    struct open_call open = {.wrapped = wrapped, .call = call, .scope = ht_open_wrapped(wrapped, call)};
-    enum ht_cuda_role role = ht_cuda_role(call->id);
+    struct ht_ledger_entry taken;
+    struct open_call open = {wrapped, call, ht_open_wrapped(wrapped, call), &taken, ht_launch_count, false};
 
+    taken.address = 0;
     if (!open.scope.slot)
         return ht_call_real(wrapped);
     before(&open, role);

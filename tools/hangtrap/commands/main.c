@@ -23,6 +23,7 @@ static const struct command {
     {"run", ht_run_main, "[OPTION...] [--] COMMAND [ARGUMENT...]", "run a job with the library, then report",
      "  --timeout TIME   when a call counts as stalled, such as 90, 10m or 1:30:00 (default: 60s)\n"
      "  --abort          end a stalled job, with status 124\n"
+     "  --gpu-dump       before that, and on a GPU fault, record the running kernel\n"
      "  --dir DIR        where logs go; all hosts must share it (default: ./hangtrap-logs)\n"
      "\nCOMMAND is a launcher such as mpirun, a script or a program. Exits as COMMAND does.\n"},
     {"report", ht_report_main, "[OPTION...] [PATH]", "say which rank is at fault, where and why",

@@ -41,6 +41,7 @@ static bool parse_options(int argc, char **argv)
     static const struct option options[] = {{"timeout", required_argument, NULL, 't'},
                                             {"abort", no_argument, NULL, 'a'},
                                             {"dir", required_argument, NULL, 'd'},
+                                            {"gpu-dump", no_argument, NULL, 'g'},
                                             {0}};
     bool good = true;
     for (int option; good && (option = getopt_long(argc, argv, "+:", options, NULL)) != -1;) {
@@ -48,6 +49,8 @@ static bool parse_options(int argc, char **argv)
             good = set_option("--timeout", "HANGTRAP_TIMEOUT", optarg);
         else if (option == 'a')
             good = set_option("--abort", "HANGTRAP_ACTION", "abort");
+        else if (option == 'g')
+            good = set_option("--gpu-dump", "HANGTRAP_GPU_DUMP", "on");
         else if (option == 'd')
             good = set_option("--dir", "HANGTRAP_DIR", optarg);
         else

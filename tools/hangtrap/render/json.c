@@ -56,11 +56,11 @@ static json_t *location_json(const struct ht_frame *frame)
 
 static json_t *finding_json(const struct ht_finding *finding)
 {
-    return json_pack("{ss so ss sb so so so so}", "id", finding->rule->id, "ranks", numbers(&finding->ranks),
-                     "confidence", ht_confidence_name(finding->confidence), "recovered",
-                     ht_is_recovered(finding), "summary", text(finding->summary), "evidence",
+    return json_pack("{ss so ss sb so so so so so}", "id", finding->rule->id, "ranks",
+                     numbers(&finding->ranks), "confidence", ht_confidence_name(finding->confidence),
+                     "recovered", ht_is_recovered(finding), "summary", text(finding->summary), "evidence",
                      texts(&finding->evidence), "advice", texts(&finding->advice), "location",
-                     location_json(ht_location(finding)));
+                     location_json(ht_location(finding)), "kernels", texts(&finding->kernels));
 }
 
 static json_t *group_json(const struct ht_group *group)

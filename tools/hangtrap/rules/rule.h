@@ -40,6 +40,7 @@ struct ht_finding {
     const char *summary;        /* "rank 317 on gpu040 never reached MPI_Allreduce #8812": no full stop */
     struct ht_strings evidence; /* sentences; a line that starts with a space is shown as it is */
     struct ht_strings advice;   /* "look for a loop at mesh.c:88.", to follow "Next: "; or such a line */
+    struct ht_strings kernels;  /* of the GPU, demangled */
     const struct ht_value *located_by; /* see ht_locate */
     int located_rank;
     bool survived; /* a rule sets this if the job got over it, which puts it behind what ended the job */

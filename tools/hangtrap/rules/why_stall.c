@@ -1,4 +1,5 @@
 /* Why a call does not return, where the cause lies below the program. */
+#include "tools/hangtrap/rules/kernels.h"
 #include "tools/hangtrap/rules/why.h"
 
 #include <string.h>
@@ -80,27 +81,63 @@ static bool add_fellow_waiters(struct ht_finding *finding, const struct ht_job *
     return implicit;
 }
 
+static bool waits_and_was_dumped(const struct ht_job *job, const struct ht_clue *clue)
+{
+    return waits_for_gpu(job, clue) && ht_last_event(clue->process, "gpu_dump");
+}
+
+static bool has_nccl_kernel(const struct ht_finding *finding)
+{
+    for (size_t i = 0; i < finding->kernels.count; i++)
+        if (ht_is_nccl_kernel(finding->kernels.items[i]))
+            return true;
+    return false;
+}
+
+static void advise_on_kernels(struct ht_finding *finding, const struct ht_gpu_dump *dump, bool located,
+                              int pid)
+{
+    const char *slow = "If it is only slow, raise HANGTRAP_TIMEOUT_SYNC.";
+
+    if (located && ht_is_nccl_kernel(finding->kernels.items[0]))
+        ht_advise(finding, "that is NCCL's kernel, which waits for other ranks or for the network.");
+    else if (located)
+        ht_advise(finding, "see what keeps %s from ending%s. %s", ht_kernel_text(dump->items[0].kernel),
+                  dump->items[0].line.file ? ht_at_frame(&dump->items[0].line) : "", slow);
+    else if (finding->kernels.count && !dump->path)
+        ht_advise(finding, "`hangtrap run --abort --gpu-dump` gives the kernel that runs, and its line. %s",
+                  slow);
+    else
+        ht_advise(finding,
+                  "look for a kernel that never ends, launched before that call; `cuda-gdb -p %d` and `info "
+                  "cuda kernels` name it. %s",
+                  pid, slow);
+}
+
 void ht_rule_gpu_wait(struct ht_case *c)
 {
     struct ht_clues clues = ht_stall_clues(c, waits_for_gpu);
     if (!clues.ranks.count)
         return;
+    struct ht_clues dumped = ht_stall_clues(c, waits_and_was_dumped);
+    if (dumped.ranks.count)
+        clues.best = dumped.best;
+    struct ht_gpu_dump dump = ht_gpu_dump_of(c->job, clues.best.process);
     const struct ht_value *call = gpu_call_of(clues.best.record);
     struct ht_finding *finding = ht_explain(c, &clues, HT_LIKELY, "%s waits for work on %s that does not end",
                                             ht_string(call, "name"), ht_gpu_text(ht_get(call, "args")));
 
     ht_evidence_stall(finding, c->job, &clues.best, call);
+    bool located = ht_evidence_kernels(finding, &dump, clues.best.snapshot->event->record, false);
     if (add_fellow_waiters(finding, c->job, &clues.best))
         ht_advise(finding,
                   "a free, unregister or blocking copy waits for running kernels. If one of those waits for "
                   "that thread, this is a deadlock: move the call, or use cudaFreeAsync or cudaMemcpyAsync.");
-    if (ht_library_in(clues.best.facts, "libnccl") && clues.ranks.count < (size_t)c->job->size)
+    if (has_nccl_kernel(finding) && !ht_get(clues.best.snapshot->event->record, "nccl"))
         ht_advise(finding,
-                  "an NCCL kernel waits for its peers, so look first at the ranks that are not listed here.");
-    ht_advise(finding,
-              "look for a kernel that never ends, launched before that call; `cuda-gdb -p %d` and `info cuda "
-              "kernels` name it. If it is only slow, raise HANGTRAP_TIMEOUT_SYNC.",
-              clues.best.process->pid);
+                  "an NCCL kernel waits for its peers, and NCCL's calls are not seen, as when it is linked "
+                  "statically. Look first at any rank that is not listed here, or link libnccl.so.");
+    advise_on_kernels(finding, &dump, located, clues.best.process->pid);
 }
 
 static bool follows_peer_access(const struct ht_job *job, const struct ht_clue *clue)

@@ -14,7 +14,7 @@
 #define DEBUG_ROOT "/usr/lib/debug"
 #define LOGGED_ID_DIGITS 64 /* the shim cuts a longer build ID */
 
-static Elf *open_elf(const char *path)
+Elf *ht_open_elf(const char *path)
 {
     int descriptor = ht_open_regular(path);
     if (descriptor < 0)
@@ -82,7 +82,7 @@ static Elf *open_debug_file(Elf *elf, const char *path, const char *build_id, co
         add_debug_paths(&paths, sysroot, path, build_id, link);
     add_debug_paths(&paths, "", path, build_id, link);
     for (size_t i = 0; i < paths.count; i++) {
-        Elf *debug = open_elf(paths.items[i]);
+        Elf *debug = ht_open_elf(paths.items[i]);
         if (debug && (*build_id ? has_build_id(debug, build_id) : has_checksum(debug, checksum)))
             return debug;
         elf_end(debug);
@@ -103,7 +103,7 @@ void ht_binary_open(struct ht_binary *binary, const char *path, const char *buil
     }
     HT_PUSH(paths, path);
     for (size_t i = 0; i < paths.count && !binary->elf; i++) {
-        Elf *elf = open_elf(paths.items[i]);
+        Elf *elf = ht_open_elf(paths.items[i]);
         if (!elf)
             continue;
         if (!has_build_id(elf, build_id))

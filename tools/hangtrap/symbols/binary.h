@@ -43,4 +43,11 @@ void ht_binary_close(struct ht_binary *binary);
 void ht_binary_describe(struct ht_binary *binary, uint64_t address, struct ht_frame base,
                         struct ht_trace *frames);
 
+/* Maps an ELF file, or returns NULL. */
+Elf *ht_open_elf(const char *path);
+
+/* Drops what the compiler and linker append to a symbol, such as ".isra.0" and "@@GLIBC_2.34", and demangles
+ * it. It must not be empty. */
+const char *ht_readable_name(const char *symbol);
+
 #endif

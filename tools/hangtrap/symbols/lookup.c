@@ -118,8 +118,7 @@ static bool find_scopes(Dwarf_Die *parent, uint64_t address, struct scopes *scop
     return false;
 }
 
-/* Drops what the compiler and linker append, such as ".isra.0" and "@@GLIBC_2.34", and demangles. */
-static const char *readable(const char *symbol)
+const char *ht_readable_name(const char *symbol)
 {
     const char *name = ht_intern(symbol, 1 + strcspn(symbol + 1, ".@"));
     char *demangled = ht_starts_with(name, "_Z") ? __cxa_demangle(name, NULL, NULL, NULL) : NULL;
@@ -150,10 +149,10 @@ static const char *function_name(Dwarf_Die *die, const char *symbol)
     const char *name = string_of(die, DW_AT_name);
 
     if (linkage && ht_starts_with(linkage, "_Z"))
-        return readable(linkage);
+        return ht_readable_name(linkage);
     /* The C library's source names, such as __GI___poll, are not the ones that callers use. */
     if (symbol && (!name || ht_starts_with(symbol, "_Z") || name[0] == '_'))
-        return readable(symbol);
+        return ht_readable_name(symbol);
     return name ? ht_intern_string(name) : NULL;
 }
 
@@ -199,7 +198,7 @@ void ht_binary_describe(struct ht_binary *binary, uint64_t address, struct ht_fr
     const struct ht_span *unit = covering(&binary->units, address);
 
     if (symbol)
-        base.function = readable(symbol->name);
+        base.function = ht_readable_name(symbol->name);
     if (unit)
         describe_in_unit(unit->unit, address, symbol ? symbol->name : NULL, &base, frames);
     HT_PUSH(*frames, base);

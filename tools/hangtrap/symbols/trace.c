@@ -137,6 +137,21 @@ static void disown_entry_point(struct ht_trace *trace)
         last->user = false;
 }
 
+/* nvcc gives each kernel a function of the same name and line on the host, which only calls a stub that
+ * launches it. The stub's name holds the kernel's. */
+static void disown_kernel_stubs(struct ht_trace *trace)
+{
+    for (struct ht_frame *frame = trace->items + 1; frame < trace->items + trace->count; frame++) {
+        if (!frame->function || !frame[-1].function || !strstr(frame[-1].function, "__device_stub_"))
+            continue;
+        size_t end = strcspn(frame->function, "<("), start = end;
+        while (start > 0 && !strchr(": ", frame->function[start - 1]))
+            start--;
+        if (start < end && strstr(frame[-1].function, ht_intern(frame->function + start, end - start)))
+            frame->user = false;
+    }
+}
+
 static struct ht_trace *build(const struct ht_job *job, const struct recipe *recipe)
 {
     HT_LIST(struct ht_address) addresses = {0};
@@ -160,6 +175,7 @@ static struct ht_trace *build(const struct ht_job *job, const struct recipe *rec
     trace->cut =
         recipe->cut || addresses.count == UNMARKED_LIMIT || ht_next_address(&list, &(struct ht_address){0});
     disown_entry_point(trace);
+    disown_kernel_stubs(trace);
     if (recipe->python)
         ht_merge_python(job, recipe->python, recipe->crashed, trace);
     trace->cut |= ht_flag(recipe->python, "cut");
