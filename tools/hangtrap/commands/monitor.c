@@ -43,11 +43,13 @@ static const char *add_waits(const struct ht_value *record, void *hash)
 static void read_batch(struct watch *watch, const struct ht_job_files *files, size_t batch)
 {
     uint64_t hash = 0;
-    struct ht_reader reader = {.take = add_waits, .context = &hash, .first_only = true};
 
-    for (size_t i = batch * HOSTS_AT_A_TIME; i < files->hosts.count && i < (batch + 1) * HOSTS_AT_A_TIME; i++)
+    for (size_t i = batch * HOSTS_AT_A_TIME; i < files->hosts.count && i < (batch + 1) * HOSTS_AT_A_TIME;
+         i++) {
+        struct ht_reader reader = {.take = add_waits, .context = &hash, .first_only = true};
         if (files->hosts.items[i].state)
             ht_read_records(&reader, files->hosts.items[i].state);
+    }
     watch->changed |= hash && hash != watch->waits[batch % BATCHES];
     watch->waits[batch % BATCHES] = hash;
 }
