@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 from correct_programs import generate_correct
-from harness import MPICH, OPEN_MPI
+from harness import COMMAND, MPICH, OPEN_MPI, wait_for
 from mpi_support import PATIENCE, on
 
 SEEDS = range(int(os.environ.get("FIRST_SEED", 0)), int(os.environ.get("END_SEED", 2)))
@@ -19,12 +19,12 @@ MPICH_OVER_TCP = {"UCX_TLS": "tcp,self", "MPIR_CVAR_NOLOCAL": 1}
 SLOW_LOOPBACK = (
     'ip link set lo mtu 1500 up && tc qdisc add dev lo root tbf rate 4mbit burst 16k latency 1s && exec "$@"'
 )
+SLOW_NETWORK = ["unshare", "--map-root-user", "--net", "sh", "-c", SLOW_LOOPBACK, "sh"]
 
 
 def run_slowly(job, mpi, ranks, *argv):
     """Runs a job in a network of its own that carries 500 kB/s. Returns a report taken while it ran."""
-    network = ["unshare", "--map-root-user", "--net", "sh", "-c", SLOW_LOOPBACK, "sh"]
-    process = job.start(*network, *mpi.command(ranks, *argv), env=MPICH_OVER_TCP, timeout="200ms")
+    process = job.start(*SLOW_NETWORK, *mpi.command(ranks, *argv), env=MPICH_OVER_TCP, timeout="200ms")
     job.wait_for_records("snapshot", limit=PATIENCE)
     live = job.report()
     job.wait_for_records("mpi_finalize", ranks, PATIENCE)
@@ -65,6 +65,15 @@ def test_a_slow_swap_and_a_buffered_send_before_finalize_are_plain_stalls(job, m
     for tag in (1, 2):
         assert any(f"(tag {tag}, 1 MiB) has its matching send" in line for line in said)
     assert last["findings"] and (mpi.hydra or all(finding["recovered"] for finding in last["findings"]))
+
+
+def test_a_message_in_flight_gives_no_proof_of_deadlock(job):
+    mpi = OVER_TCP[0]
+    command = [COMMAND, "run", "--timeout", "1h", "--abort", "--", *mpi.command(2, mpi.build("mpi/slow_messages.c"))]
+    process = job.start(*SLOW_NETWORK, *command, shim=False, heartbeat="200ms", grace="0")
+    wait_for(lambda: any('"wait"' in path.read_text() for path in job.logs.glob("*/*.state")), "a long wait", PATIENCE)
+    assert process.wait(PATIENCE).status == 0
+    assert not job.records("snapshot")
 
 
 @pytest.mark.parametrize("seed", SEEDS)

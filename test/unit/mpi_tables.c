@@ -1,6 +1,6 @@
 /* The MPI tables at sizes that a test job cannot reach, on a model of MPI's groups.
  * Links: shim/api/mpi/members.c shim/api/mpi/comms.c shim/api/mpi/requests.c shim/api/mpi/channels.c
- * shim/api/mpi/calls.c shim/base/json.c common/text.c */
+ * shim/api/mpi/calls.c shim/base/json.c common/text.c -ffunction-sections -Wl,--gc-sections */
 #include "shim/api/mpi/library.h"
 #include "shim/api/mpi/requests.h"
 #include "test/unit/unit.h"
