@@ -49,7 +49,9 @@ def test_a_send_and_its_own_receive_are_no_deadlock(job):
 
 @pytest.mark.parametrize(("moved", "expected"), [(False, "certain"), (True, "likely")])
 def test_a_cycle_is_certain_only_if_no_rank_in_it_moved(job, moved, expected):
-    stalled_job(job, [send(1, tag=5) | {"name": "MPI_Ssend"}, receive(0, tag=6)], threads={1: {"moved": moved}}, counts=True)
+    stalled_job(
+        job, [send(1, tag=5) | {"name": "MPI_Ssend"}, receive(0, tag=6)], threads={1: {"moved": moved}}, counts=True
+    )
     report = job.report()
     assert (first(report), confidence(report)) == (("deadlock", [0, 1]), expected)
 
