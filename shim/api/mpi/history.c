@@ -13,23 +13,21 @@
 struct ht_mpi_site ht_mpi_sites[(1 << HT_MPI_SITE_BITS) + HT_MPI_SITE_PROBES];
 static bool lost_sites;
 
-struct ht_mpi_site *ht_mpi_site_claim(struct ht_mpi_site *first, uintptr_t caller, uint32_t comm)
+void ht_mpi_count_site_elsewhere(const struct ht_call *call)
 {
-    static struct ht_mpi_site nowhere;
-    uint64_t key = ht_mpi_site_key(caller, comm);
+    const struct ht_mpi_arguments *arguments = (const struct ht_mpi_arguments *)call->arg;
+    uint64_t key = ht_mpi_site_key(call);
+    struct ht_mpi_site *first = ht_mpi_site_place(key), *found = NULL;
 
-    for (struct ht_mpi_site *site = first; site < first + HT_MPI_SITE_PROBES; site++)
-        if (HT_LOAD(site->key) == key)
-            return site;
-    for (struct ht_mpi_site *site = first; site < first + HT_MPI_SITE_PROBES; site++) {
-        if (HT_CAS(site->key, 0, key)) {
-            site->caller = caller;
-            site->comm = comm;
-            return site;
-        }
-    }
-    HT_STORE(lost_sites, true);
-    return &nowhere;
+    for (struct ht_mpi_site *site = first; site < first + HT_MPI_SITE_PROBES && !found; site++)
+        found = HT_LOAD(site->key) == key ? site : NULL;
+    for (struct ht_mpi_site *site = first; site < first + HT_MPI_SITE_PROBES && !found; site++)
+        found = HT_CAS(site->key, 0, key) ? site : NULL;
+    if (found)
+        *found =
+            (struct ht_mpi_site){key, call->caller, found->count + 1, arguments->comm, arguments->number};
+    else
+        HT_STORE(lost_sites, true);
 }
 
 void ht_mpi_history_forget_comm(uint32_t handle)

@@ -11,30 +11,36 @@ enum { HT_MPI_SITE_BITS = 9, HT_MPI_SITE_PROBES = 16 };
 /* The blocking collectives that have returned to one place, on one communicator. */
 struct ht_mpi_site {
     uint64_t key;
-    uint32_t count, last; /* the number of the last */
     uintptr_t caller;
-    uint32_t comm;
+    uint32_t count, comm;
+    uint32_t last; /* the number of the last */
 };
 extern struct ht_mpi_site ht_mpi_sites[(1 << HT_MPI_SITE_BITS) + HT_MPI_SITE_PROBES];
 
-/* Slow path, for a site that is new or has lost its first choice. */
-struct ht_mpi_site *ht_mpi_site_claim(struct ht_mpi_site *first, uintptr_t caller, uint32_t comm);
-
-static inline uint64_t ht_mpi_site_key(uintptr_t caller, uint32_t comm)
+static inline uint64_t ht_mpi_site_key(const struct ht_call *call)
 {
-    return caller ^ (uint64_t)comm << 32;
+    return call->caller ^ (uint64_t)((const struct ht_mpi_arguments *)call->arg)->comm << 32;
 }
 
-/* Hot path. */
-static inline __attribute__((always_inline)) void ht_mpi_count_site(uintptr_t caller, uint32_t comm,
-                                                                    uint32_t number)
+static inline struct ht_mpi_site *ht_mpi_site_place(uint64_t key)
 {
-    struct ht_mpi_site *site = &ht_mpi_sites[ht_mpi_hash((uint32_t)caller ^ comm, HT_MPI_SITE_BITS)];
+    return &ht_mpi_sites[key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - HT_MPI_SITE_BITS)];
+}
 
-    if (__builtin_expect(site->key != ht_mpi_site_key(caller, comm), 0))
-        site = ht_mpi_site_claim(site, caller, comm);
+/* Slow path, for a site that is new or has lost its first choice. */
+void ht_mpi_count_site_elsewhere(const struct ht_call *call);
+
+/* Hot path. */
+static inline __attribute__((always_inline)) void ht_mpi_count_site(const struct ht_call *call)
+{
+    struct ht_mpi_site *site = ht_mpi_site_place(ht_mpi_site_key(call));
+
+    if (__builtin_expect(site->key != ht_mpi_site_key(call), 0)) {
+        ht_mpi_count_site_elsewhere(call);
+        return;
+    }
     site->count++;
-    site->last = number;
+    site->last = ((const struct ht_mpi_arguments *)call->arg)->number;
 }
 
 /* Slow path. A communicator's handle, or a datatype's, is about to be free for another. */

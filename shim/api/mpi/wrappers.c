@@ -183,7 +183,7 @@ STEP void after(struct ht_call *call, struct shape shape, const uintptr_t *a)
     if (row.kind >= HT_MPI_DUP && row.kind <= HT_MPI_FOREIGN)
         ht_mpi_comm_made(call, row.kind, a[row.out]);
     if (row.kind == HT_MPI_COLLECTIVE && !row.request)
-        ht_mpi_count_site(call->caller, arguments->comm, arguments->number);
+        ht_mpi_count_site(call);
     if (row.kind == HT_MPI_CLOSE)
         ht_mpi_comm_freed(arguments->comm);
     if (row.kind == HT_MPI_LOCK)
