@@ -98,7 +98,7 @@ def test_an_exception_is_found_while_exit_handlers_run(job):
 
 @pytest.mark.parametrize(
     ("scenario", "marker", "finding"),
-    [("loops", "spins", "straggler"), ("sleeps", "waits", "straggler"), ("raises", "sends", "early-finalize")],
+    [("loops", "spins", "straggler"), ("sleeps", "waits", "straggler"), ("raises", "parses", "early-finalize")],
 )
 def test_an_mpi4py_rank_is_named_with_its_own_line(job, scenario, marker, finding):
     report = diagnose(job, OPEN_MPI, 2, sys.executable, WITH_MPI4PY, scenario)
@@ -111,7 +111,7 @@ def test_under_python_m_mpi4py_the_abort_is_traced_to_its_exception(job):
     assert job.run(*OPEN_MPI.command(2, sys.executable, "-m", "mpi4py", WITH_MPI4PY, "raises")).status != 0
     report = job.report()
     assert first(report) == ("fault", [1]) and "after an uncaught" in report["findings"][0]["summary"]
-    assert_named(job, "raises", "sends", WITH_MPI4PY)
+    assert_named(job, "raises", "parses", WITH_MPI4PY)
 
 
 def test_ranks_group_by_their_lines_in_every_format_though_one_keeps_the_gil(job):

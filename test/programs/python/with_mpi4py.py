@@ -1,5 +1,6 @@
 """Rank 1 loops, sleeps or raises; the others wait for it in a sum."""
 
+import ipaddress
 import sys
 import threading
 
@@ -15,7 +16,7 @@ def sleeps():
 
 
 def raises():
-    MPI.COMM_WORLD.Send(b"", dest=99)  # sends to nobody
+    ipaddress.ip_address("nowhere")  # parses, and fails in the standard library
 
 
 def step():
