@@ -42,12 +42,14 @@ def expected(mode, size, source="nccl_cases.c"):
     }[mode]
 
 
-def check_report(job, finding, ranks, phrases):
+def check_report(job, finding, ranks, phrases, followed_by=()):
     report, text = job.report(), job.hangtrap("report").stdout
     screen = " ".join(" ".join(text.splitlines()[:24]).split())
     # A plain stall follows any finding about the GPU; a loaded machine adds stalls that pass.
     found = [
-        (each["id"], each["ranks"]) for each in report["findings"] if each["id"] != "stall" and not each["recovered"]
+        (each["id"], each["ranks"])
+        for each in report["findings"]
+        if each["id"] not in ("stall", *followed_by) and not each["recovered"]
     ]
     assert found == [(finding, ranks)] and report["findings"][0]["id"] == finding, text
     assert [phrase for phrase in phrases if phrase not in screen] == [], text

@@ -1,6 +1,5 @@
 #include "shim/watch/rank.h"
 
-#include "shim/base/program.h"
 #include "shim/elf/objects.h"
 #include "shim/state/process.h"
 #include "shim/state/slot.h"
@@ -44,8 +43,7 @@ static void decide(void)
     HT_STORE(undecided, false);
     ht_launch_detect(&launch, environ);
     errno = saved;
-    if (launch.launcher && !ht_is_launcher_program(program_invocation_short_name) &&
-        !ht_is_torch_launcher(ht_program.argv))
+    if (launch.launcher && !ht_is_launcher_program(program_invocation_short_name))
         start();
 }
 

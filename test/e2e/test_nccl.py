@@ -56,6 +56,11 @@ def test_a_watchdog_of_the_programs_that_gives_up_first_neither_hides_nor_become
     assert any("watchdog gave up" in note for note in report["notes"])
 
 
+def test_a_mismatch_comes_before_the_abort_that_it_led_to(job):
+    assert start(job, OPEN_MPI, 4, program(), "refused", timeout="10m").wait(PATIENCE).status != 0
+    check_report(job, "collective-mismatch", [3], ["ncclBroadcast"], followed_by=("fault",))
+
+
 def test_a_static_nccl_is_said_to_be_unseen(job):
     static = program(PROGRAMS / "fake_nccl.c", "-rdynamic")
     process = job.start(*OPEN_MPI.command(2, static, "unjoined"))

@@ -1,7 +1,9 @@
 """A process that a launcher names as a rank is watched as soon as it has a library that only ranks load."""
 
 import shutil
+import sys
 
+import cuda_support as cuda
 import pytest
 from harness import build, build_library, linked_to
 from puppets import as_rank
@@ -41,6 +43,13 @@ def test_a_rank_that_opens_one_or_a_module_that_needs_one_is_watched_from_then_o
 def test_a_launcher_that_loads_the_driver_inside_another_is_no_rank(job):
     shutil.copy(build("early.c", KEEP, *linked_to(library("libcuda.so.1"))), job.directory / "hydra_pmi_proxy")
     assert threads(job.run("./hydra_pmi_proxy", "count_threads", env=RANK)) == [1]
+
+
+@pytest.mark.parametrize(("script", "expected"), [("torchrun", 1), ("train.py", 3)])
+def test_torchrun_is_not_watched_though_it_calls_the_driver(job, script, expected):
+    calls = f"import ctypes, os; ctypes.CDLL('{cuda.driver()}').cuInit(0); print(len(os.listdir('/proc/self/task')))"
+    (job.directory / script).write_text(calls)
+    assert int(job.run(sys.executable, script).stdout) == expected
 
 
 def test_a_forked_worker_is_watched_once_it_handles_sigterm_and_other_children_never(job):

@@ -28,7 +28,13 @@ def test_a_healthy_run_in_c_has_no_finding(job):
 @pytest.mark.parametrize("mode", ["late", "kind", "bytes", "sends"])
 def test_a_hang_in_pytorch_is_explained(job, mode):
     assert job.run(*torchrun(2, mode), **ABORT).status != 0
-    check_report(job, *expected(mode, 2, SCRIPT))
+    finding, ranks, phrases = expected(mode, 2, SCRIPT)
+    if job.records("python_exception"):  # over sockets NCCL may notice the size, and then no rank waits for long
+        assert mode == "bytes"
+        check_report(job, finding, ranks, phrases[:-1], followed_by=("fault", "early-finalize"))
+    else:
+        check_report(job, finding, ranks, phrases)
+    assert [start["launcher"] for start in job.records("start")] == ["torchrun"] * 2
 
 
 @pytest.mark.parametrize("handling", [1, 3], ids=["aborts-the-communicator-first", "aborts"])

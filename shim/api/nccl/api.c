@@ -6,6 +6,7 @@
 #include "shim/log/log.h"
 #include "shim/stack/stack.h"
 #include "shim/state/process.h"
+#include "shim/watch/watchdog.h"
 
 #define PROCESS_BYTES 7680
 #define MAX_SITES 96
@@ -148,8 +149,8 @@ static void describe_process(struct ht_text *json)
     ht_json_end_object(json);
 }
 
-/* Others may still wait for this rank. */
-static void at_exit(int code __attribute__((unused)))
+/* Others may still wait for this rank. After a failure its queue may tell why, which only the watchdog may read. */
+static void log_exit(void *failed)
 {
     static char buffer[PROCESS_BYTES + 512];
     static bool logged;
@@ -158,8 +159,22 @@ static void at_exit(int code __attribute__((unused)))
         return;
     struct ht_text json = HT_TEXT(buffer);
     ht_log_begin(&json, "nccl_exit");
+    if (failed)
+        ht_json_hex(&json, "queue", define_queue());
     add_comms(&json);
     ht_log_event(&json);
+}
+
+static void at_crash(void)
+{
+    log_exit("crashed");
+}
+
+static void at_exit(int code)
+{
+    if (code && ht_nccl_comm_at(0) && ht_process_is_watched())
+        ht_watchdog_delegate(log_exit, "failed");
+    log_exit(NULL);
 }
 
 static const struct ht_call_info calls[] = {
@@ -179,6 +194,7 @@ const struct ht_api ht_nccl_api = {
     .libraries = libraries,
     .rank_libraries = libraries,
     .symbols = (const char *const[]){"nccl", NULL},
-    .at_exit = at_exit,
+    .at_crash = at_crash,
+.at_exit = at_exit,
     .at_fork = ht_nccl_comms_forget,
 };
