@@ -146,9 +146,17 @@ static bool is_new_handler(int signal, const struct sigaction *action)
            present.sa_handler != action->sa_handler;
 }
 
+/* Nor can one be started in any other handler, which runs with its signal blocked. */
+static bool may_be_in_handler(void)
+{
+    sigset_t mask;
+    sigemptyset(&mask);
+    return pthread_sigmask(SIG_BLOCK, NULL, &mask) != 0 || !sigisemptyset(&mask);
+}
+
 HT_EXPORT int sigaction(int signal, const struct sigaction *action, struct sigaction *former)
 {
-    if (signal == SIGTERM && ht_identity.forked && is_new_handler(signal, action))
+    if (signal == SIGTERM && ht_identity.forked && is_new_handler(signal, action) && !may_be_in_handler())
         ht_rank_check_forked();
     /* Python gives up SIGINT just before it frees its modules, and with them any traceback. */
     if (signal == SIGINT && action && action->sa_handler == SIG_DFL)

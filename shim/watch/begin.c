@@ -107,8 +107,8 @@ static void log_start(void)
 
 static bool start(void)
 {
-/* It asks the driver how many GPUs there are, and would pass for a rank 0 on every host. */
-if (ht_is_torch_launcher(ht_program.argv) || !join())
+    /* It asks the driver how many GPUs there are, and would pass for a rank 0 on every host. */
+    if (ht_is_torch_launcher(ht_program.argv) || !join())
         return false;
 
     ht_unwind_load();

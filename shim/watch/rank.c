@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 static bool undecided;
+static int loaded_by; /* a forked child may have inherited dl_iterate_phdr's lock, held */
 
 static void start(void)
 {
@@ -66,12 +67,13 @@ static int look_at(struct dl_phdr_info *object, size_t size __attribute__((unuse
 void ht_rank_check_loaded(void)
 {
     bool first = true;
-    if (is_in_question() && ht_objects_each(look_at, &first) == FOUND)
+    if (is_in_question() && ht_identity.pid == loaded_by && ht_objects_each(look_at, &first) == FOUND)
         decide();
 }
 
 void ht_rank_begin(void)
 {
+    loaded_by = ht_identity.pid;
     HT_STORE(undecided, true);
     ht_rank_check_loaded();
 }

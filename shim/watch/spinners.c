@@ -22,8 +22,9 @@ static struct {
     } ranges[MAX_RANGES];
     struct thread {
         int tid;
-        bool spins;
+        bool spins, never_slept;
         int64_t cpu_ns;
+        uint64_t sleeps;
     } threads[MAX_THREADS];
     unsigned range_count, thread_count;
     bool has_runtime;
@@ -74,13 +75,13 @@ static bool is_in_runtime(const struct ht_stack *stack)
     return false;
 }
 
-/* A thread that sleeps now and then is not signalled while it does; unless it is also found running in the
- * runtime, its CPU time counts as work. Returns false for one that is found at work. */
+/* A thread that has slept since the last tick is not signalled, which could cut its next sleep short; its CPU
+ * time counts as work. Returns false for one that is found at work. */
 static bool look_at(struct thread *thread)
 {
     struct ht_task task;
 
-    if (!ht_task_read(ht_identity.pid, thread->tid, &task) || task.state != 'R')
+    if (!thread->never_slept || !ht_task_read(ht_identity.pid, thread->tid, &task) || task.state != 'R')
         return true;
     ht_capture(thread->tid, NULL, HT_FORCE_SIGNAL, &survey.capture);
     if (!survey.capture.how || strcmp(survey.capture.how, "signal") != 0)
@@ -88,11 +89,19 @@ static bool look_at(struct thread *thread)
     return thread->spins = is_in_runtime(&survey.capture.stack);
 }
 
+static uint64_t sleeps_of(const struct thread *thread)
+{
+    struct ht_thread_status status;
+    return ht_thread_status(thread->tid, &status) ? status.sleeps : 0;
+}
+
 static bool finds_no_work(bool (*skip)(int tid))
 {
     int64_t deadline = ht_now_ms() + ROUNDS_MS;
     bool idle = true;
 
+    for (struct thread *thread = survey.threads; thread < survey.threads + survey.thread_count; thread++)
+        thread->never_slept = thread->cpu_ns && sleeps_of(thread) == thread->sleeps;
     ht_image_open(HT_LOAD(ht_process->registering) != 0);
     for (int round = 0; idle && round < ROUNDS && ht_now_ms() < deadline; round++) {
         ht_sleep_ms(round ? 2 : 0); /* so that the threads have moved on */
@@ -121,7 +130,7 @@ int64_t ht_spinners_cpu_ns(bool (*skip)(int tid), bool continued)
         int64_t clock = ht_thread_cpu_ns(thread->tid);
         if (thread->spins && thread->cpu_ns && clock > thread->cpu_ns)
             sum += clock - thread->cpu_ns;
-        *thread = (struct thread){thread->tid, false, clock};
+        *thread = (struct thread){.tid = thread->tid, .cpu_ns = clock, .sleeps = sleeps_of(thread)};
     }
     return sum;
 }

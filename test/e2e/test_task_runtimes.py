@@ -32,6 +32,11 @@ def test_a_worker_that_computes_in_short_tasks_still_counts(job):
     assert not [stall for stall in job.records("stall") if stall["call"] == "MPI_Test"]
 
 
+def test_looking_for_idle_workers_cuts_no_sleep_short(job):
+    program = OPEN_MPI.build("mpi/napping_worker.c", "-fopenmp")
+    assert job.run(*OPEN_MPI.command(1, program), timeout="2s", limit=PATIENCE).stdout == "0\n"
+
+
 def test_a_starpu_task_that_never_ends_is_named(job):
     flags = subprocess.check_output(["pkg-config", "--cflags", "--libs", "starpumpi-1.3"], text=True).split()
     program = OPEN_MPI.build("mpi/starpu.c", *flags, base_flags=["-g", "-O1"])

@@ -55,3 +55,12 @@ def test_torchrun_is_not_watched_though_it_calls_the_driver(job, script, expecte
 def test_a_forked_worker_is_watched_once_it_handles_sigterm_and_other_children_never(job):
     assert threads(job.run(build("early.c", KEEP, *linked_to(library("libtorch.so"))), "forks", env=RANK)) == [1, 3]
     assert [start.get("forked") for start in job.records("start")] == [None, True]
+
+
+def test_no_thread_is_started_inside_a_workers_signal_handler(job):
+    program = build("early.c", KEEP, *linked_to(library("libtorch.so")))
+    assert threads(job.run(program, "sets_a_handler_in_a_handler", env=RANK)) == [1]
+
+
+def test_dlsym_works_in_a_child_that_was_forked_while_the_loaders_list_was_locked(job):
+    assert job.run(build("early.c"), "forks_during_a_walk").status == 0

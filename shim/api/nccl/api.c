@@ -149,7 +149,8 @@ static void describe_process(struct ht_text *json)
     ht_json_end_object(json);
 }
 
-/* Others may still wait for this rank. After a failure its queue may tell why, which only the watchdog may read. */
+/* Others may still wait for this rank. After a failure its queue may tell why, which only the watchdog may
+ * read. */
 static void log_exit(void *failed)
 {
     static char buffer[PROCESS_BYTES + 512];
@@ -195,6 +196,6 @@ const struct ht_api ht_nccl_api = {
     .rank_libraries = libraries,
     .symbols = (const char *const[]){"nccl", NULL},
     .at_crash = at_crash,
-.at_exit = at_exit,
+    .at_exit = at_exit,
     .at_fork = ht_nccl_comms_forget,
 };

@@ -22,8 +22,9 @@ static enum standing standing_of(const struct ht_finding *finding)
     if (finding->survived)
         return SURVIVED;
     if (finding->precedes)
-return WHY;
-if (finding->rule->tier == HT_TIER_WHY) return loss && (finding->rule->flags & HT_OF_A_WAIT) ? WHY_OF_LATER_WAIT : WHY;
+        return WHY;
+    if (finding->rule->tier == HT_TIER_WHY)
+        return loss && (finding->rule->flags & HT_OF_A_WAIT) ? WHY_OF_LATER_WAIT : WHY;
     return loss && strcmp(finding->rule->id, loss) == 0 ? FIRST_LOSS : WHO;
 }
 

@@ -202,7 +202,7 @@ static void report(struct ht_case *c, const struct ht_translator *api, struct co
                       collective->camps.count == 2 ? camp_text(api, camps[1]) : "something else",
                       camp_text(api, camps[0]));
     finding->ranks = odd;
-finding->precedes = api->add_queued; /* NCCL may hang, return an error or crash */
+    finding->precedes = api->add_queued; /* NCCL may hang, return an error or crash */
     ht_evidence(finding, "As %s:", which);
     for (size_t i = 0; i < collective->camps.count && i < SHOWN_CAMPS; i++)
         ht_evidence(finding, "    %s called %s%s", ht_ranks_text(&camps[i]->ranks), camp_text(api, camps[i]),

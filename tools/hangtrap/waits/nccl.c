@@ -237,7 +237,7 @@ static void add_queued(struct ht_graph *graph)
         for (size_t i = 0; i < queues[rank].count; i++)
             HT_PUSH(vertex->queued, queues[rank].items[i].operation);
         const struct ht_proc *process = graph->episode->ranks[rank].process;
-if (vertex->kind == HT_RANK_UNSEEN && ht_last_event(process, "nccl_exit") && !process->fault)
+        if (vertex->kind == HT_RANK_UNSEEN && ht_last_event(process, "nccl_exit") && !process->fault)
             vertex->kind = HT_RANK_FINALIZING;
     }
     ht_add_queued_waits(graph, queues);
