@@ -14,7 +14,7 @@
 #define BLOCK_SIZE ((size_t)1 << 20)
 #endif
 #define RECENT 2048
-#define SHARED 32768 /* several times the arrays and objects that lie between two rounds in a host's log */
+#define SHARED 65536 /* several times the arrays and objects that lie between two rounds in a host's log */
 #define SHARDS 64    /* parts of the intern table, each with its own lock */
 
 struct block {

@@ -75,11 +75,24 @@ static void take_sighting(struct ht_host_log *log, const struct ht_event *event)
         process->death = event;
 }
 
+/* Without these keys, many records of different ranks are equal, and stored once. */
+static const struct ht_value *keep_event(const struct ht_value *record)
+{
+    return ht_keep(record, (const char *const[]){"v", "t", "mono", "pid", "rank", NULL});
+}
+
 static void take_event(struct ht_host_reading *reading, struct ht_host_log *log,
                        const struct ht_value *record)
 {
     const char *type = ht_string(record, "type");
     struct ht_proc *process = process_of(log, record, strcmp(type, "start") == 0);
+    bool setup = strcmp(type, "setup") == 0;
+
+    process->facts = setup ? ht_hex(record, "facts") : process->facts;
+    if (setup && process->setup) { /* only the last one holds */
+        process->setup->record = keep_event(record);
+        return;
+    }
     struct ht_event *event = HT_NEW(struct ht_event, 1);
     const struct {
         const char *type;
@@ -90,8 +103,7 @@ static void take_event(struct ht_host_reading *reading, struct ht_host_log *log,
                   {"action", &process->action}};
 
     *event = (struct ht_event){type, NULL, ht_number(record, "t", 0), ht_number(record, "mono", 0), process};
-    /* Without these, many records of different ranks are equal, and stored once. */
-    record = event->record = ht_keep(record, (const char *const[]){"v", "t", "mono", "pid", "rank", NULL});
+    record = event->record = keep_event(record);
     process->events.capacity++;
     log->host->events.capacity++;
     process->types |= HT_TYPE_BIT(type);
@@ -105,8 +117,8 @@ static void take_event(struct ht_host_reading *reading, struct ht_host_log *log,
         take_size(log, record);
     } else if (strcmp(type, "mpi_init") == 0) {
         take_size(log, record);
-    } else if (strcmp(type, "setup") == 0) {
-        process->facts = ht_hex(record, "facts");
+    } else if (setup) {
+        process->setup = event;
     } else if (strcmp(type, "exit") == 0) {
         process->exit = event;
     } else if (strcmp(type, "snapshot") == 0) {

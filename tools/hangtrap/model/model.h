@@ -48,6 +48,7 @@ struct ht_proc {
     HT_LIST(struct ht_snapshot *) snapshots; /* oldest first */
     /* Each may be NULL. `fault` and `signal` are the first of their type. */
     const struct ht_event *start, *exit, *fault, *signal, *action;
+    struct ht_event *setup;       /* its only one, with the record of the last */
     const struct ht_event *death; /* the `neighbour` event that first found it dead */
     struct ht_events sightings;   /* all `neighbour` events about it */
     const struct ht_value *state; /* its line of the state file */
