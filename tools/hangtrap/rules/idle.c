@@ -264,7 +264,7 @@ void ht_rule_idle(struct ht_case *c)
 
     struct parties parties = parties_of(c, idlers);
     double idle = timed_out ? c->episode->seconds : unusual_sleep(idlers, &parties.all);
-    if (!timed_out && idle < (parties.places > 1 ? ASLEEP_APART : ASLEEP_ALIKE))
+    if (!parties.all.count || (!timed_out && idle < (parties.places > 1 ? ASLEEP_APART : ASLEEP_ALIKE)))
         return;
 
     const char *all = ht_sprintf("%s had done nothing for %s", c->job->size == 1 ? "the rank" : "all ranks",
@@ -288,7 +288,7 @@ void ht_rule_unwatched_straggler(struct ht_case *c)
 
     struct parties parties = parties_of(c, idlers);
     double waited = parties.rest_waits ? unusual_sleep(idlers, &parties.rest) : 0;
-    if (waited >= ASLEEP_APART)
+    if (parties.odd.count && waited >= ASLEEP_APART)
         explain(c,
                 ht_find(c, HT_POSSIBLE, "%s kept the other ranks waiting for %s",
                         ht_ranks_on_hosts(c->job, &parties.odd), ht_duration(waited)),

@@ -42,6 +42,7 @@ void ht_rule_wrong_launcher(struct ht_case *c)
 {
     const struct ht_events *inits = ht_events_of(c->job, "mpi_init");
     const struct ht_event *init = NULL;
+    const struct ht_value *launched = NULL;
     struct ht_ranks ranks = {0};
 
     for (size_t i = 0; i < inits->count; i++) {
@@ -56,12 +57,13 @@ void ht_rule_wrong_launcher(struct ht_case *c)
         if (rank < c->job->size && (rank > 0 || ht_int(start, "size", 0) != 1))
             HT_PUSH(ranks, (int)rank);
         init = init ? init : inits->items[i];
+        launched = launched ? launched : start;
     }
     ht_ranks_settle(&ranks);
-    if (ranks.count < 2 && !(ranks.count && ht_int(init->process->start->record, "size", 0) > 1))
+    if (!init || !ranks.count || (ranks.count == 1 && ht_int(launched, "size", 0) <= 1))
         return;
 
-    const char *launcher = ht_string(init->process->start->record, "launcher");
+    const char *launcher = ht_string(launched, "launcher");
     const char *library = without_tabs(ht_string(init->record, "library"));
     struct ht_finding *finding = ht_find(
         c, HT_LIKELY, "the launcher started %d processes, but each is rank 0 of 1 to its MPI", c->job->size);
