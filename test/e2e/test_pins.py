@@ -5,7 +5,6 @@ import signal
 
 import cuda_support as cuda
 import pytest
-from harness import wait_for
 from puppets import Island, puppet
 from rdma import sharing_program, verbs_program
 from why_support import first_finding
@@ -65,7 +64,7 @@ def test_a_stuck_thread_is_passed_once_and_its_late_release_does_nothing(job, no
 def test_after_a_retry_succeeds_the_whole_node_queues_private_memory_too(job, node):
     flaky = {"FAKE_CUDA_FAIL": f"{PIN}:1:1"}
     retried = node.start(cuda.steps(), "register", "sleep:600", env=flaky, job="one")
-    wait_for(lambda: cuda.results(retried, "register") == [0], "the retry")
+    assert job.wait_for_records("failure")[0]["recovered"]
     assert "HANGTRAP_SERIALIZE=all" in first_finding(job, "registration-race", [0])["text"]
     holder = stuck_in_a_registration(node, job="two")
     os.kill(retried.pid, signal.SIGKILL)
