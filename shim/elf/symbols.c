@@ -152,7 +152,8 @@ bool ht_object_imports(struct ht_object object, const char *prefix)
     /* The GNU table leaves out the undefined symbols, which come first; the old one counts them all. */
     uint32_t count = tables.gnu_hash ? tables.gnu_hash[1] : tables.old_hash ? tables.old_hash[1] : 0;
 
-    for (const ElfW(Sym) *symbol = tables.symbols; symbol < tables.symbols + count; symbol++)
+    for (const ElfW(Sym) *symbol = tables.symbols; tables.strings && symbol < tables.symbols + count;
+         symbol++)
         if (symbol->st_shndx == SHN_UNDEF && after(tables.strings + symbol->st_name, prefix))
             return true;
     return false;

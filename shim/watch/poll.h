@@ -24,7 +24,7 @@
         struct ht_slot *slot = ht_slot_acquire((uintptr_t)__builtin_frame_address(0));                   \
         return slot && ht_is_idle(slot) ? name##_outermost(HT_UNWRAP arguments, slot) : (real)arguments; \
     }                                                                                                    \
-    static type name parameters                                                                          \
+    static inline __attribute__((always_inline)) type name parameters                                    \
     {                                                                                                    \
         struct ht_slot *slot = ht_self;                                                                  \
         if (HT_LIKELY(ht_is_inside(slot))) {                                                             \

@@ -57,6 +57,7 @@ HT_DEFINE_POLL(uintptr_t, watch_progress, HT_CALL_ucp_worker_progress, (progress
                (uintptr_t worker, void *real), (worker, real), (unsigned)result)
 
 static struct ht_real progress;
+static void *progress_for_all; /* of a UCX that came with the program, which spares a poll the search */
 
 /* Apart, so that the hot path need not save the arguments. */
 static __attribute__((noinline)) uintptr_t bind_progress(HT_ANY_PARAMETERS)
@@ -66,14 +67,19 @@ static __attribute__((noinline)) uintptr_t bind_progress(HT_ANY_PARAMETERS)
 
     if (!binding)
         return 0;
+    if (binding->recognized && binding->size == UINTPTR_MAX)
+        HT_STORE(progress_for_all, binding->function);
     return binding->recognized ? watch_progress(word1, binding->function) : HT_PASS_ON(binding->function);
 }
 
 HT_EXPORT uintptr_t ucp_worker_progress(HT_ANY_PARAMETERS);
 uintptr_t ucp_worker_progress(HT_ANY_PARAMETERS)
 {
-    const struct ht_binding *binding = ht_binding_of(&progress, __builtin_return_address(0));
+    void *for_all = HT_LOAD(progress_for_all);
+    if (HT_LIKELY(for_all))
+        return watch_progress(word1, for_all);
 
+    const struct ht_binding *binding = ht_binding_of(&progress, __builtin_return_address(0));
     if (HT_LIKELY(binding && binding->recognized))
         return watch_progress(word1, binding->function);
     return HT_PASS_ON(binding ? binding->function : (void *)bind_progress);
