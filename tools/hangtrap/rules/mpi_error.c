@@ -237,14 +237,35 @@ static void report_fatal(struct ht_case *c, const struct ht_event *first)
         ht_evidence(finding, "%s failed later, perhaps as a result.", ht_capital(ht_ranks_text(&others)));
 }
 
+/* Says whether some rank waits for what a call that failed would have done. */
+static bool is_missed(struct ht_case *c, const struct ht_event *error)
+{
+    const struct ht_graph *graph = ht_graph_of(c);
+    const char *name = ht_string(ht_call_of(error->record), "name");
+    bool sends = strcasestr(name, "send"), receives = strcasestr(name, "recv");
+
+    for (int rank = 0; rank < c->job->size; rank++) {
+        const struct ht_operations *waits = &graph->vertices.items[rank].operations;
+        for (const struct ht_operation *wait = waits->items; wait < waits->items + waits->count; wait++) {
+            bool with_it = wait->peer == error->process->rank || wait->peer == HT_ANY;
+            if (ht_is_message(wait) ? with_it && (wait->kind == HT_OP_SEND ? receives : sends)
+                                    : strcmp(wait->name, name) == 0)
+                return true;
+        }
+    }
+    return false;
+}
+
 /* Says whether little happened between a returned error and the failure: its rank has made few calls since,
- * or little time has passed. */
-static bool leads_to_failure(const struct ht_case *c, const struct ht_event *error)
+ * or little time has passed. A stall must also be a wait for what failed. */
+static bool leads_to_failure(struct ht_case *c, const struct ht_event *error)
 {
     const struct ht_view *view = &c->episode->ranks[error->process->rank];
     const struct ht_value *recent = view->thread ? ht_get(view->thread->record, "recent") : NULL;
     const struct ht_event *end = c->episode->cause ? c->episode->cause : error->process->exit;
 
+    if (c->episode->kind == HT_EPISODE_STALL && !is_missed(c, error))
+        return false;
     for (size_t i = 0; i < ht_length(recent); i++)
         if (ht_is(ht_at(recent, i), "at", ht_string(ht_call_of(error->record), "at")))
             return true;
@@ -255,7 +276,7 @@ static bool leads_to_failure(const struct ht_case *c, const struct ht_event *err
 }
 
 /* Returns the first returned error that leads to the failure or, if `leading` is false, that does not. */
-static const struct ht_event *first_returned(const struct ht_case *c, bool leading)
+static const struct ht_event *first_returned(struct ht_case *c, bool leading)
 {
     const struct ht_events *errors = ht_events_of(c->job, "mpi_error");
     const struct ht_event *first = NULL, *cause = c->episode->cause;
