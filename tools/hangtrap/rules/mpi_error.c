@@ -283,6 +283,8 @@ static const struct ht_event *first_returned(struct ht_case *c, bool leading)
 
     for (size_t i = 0; c->episode->failed && i < errors->count; i++) {
         const struct ht_event *error = errors->items[i];
+        if (ht_last_event(error->process, "python_exception"))
+            continue; /* mpi4py has raised it, and the exception is what gets explained */
         bool in_time = !cause || ht_seconds_between(error, cause) >= 0;
         if (in_time && leads_to_failure(c, error) == leading &&
             (!first || ht_seconds_between(error, first) > 0))
