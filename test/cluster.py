@@ -130,6 +130,8 @@ class Cluster:
         if mpi.hydra:
             options = ["-launcher", "rsh", "-launcher-exec", self.rsh, "-iface", LINK, "-hosts", hosts]
             options += ["-genv", "UCX_TLS", "tcp,self", "-genv", "UCX_NET_DEVICES", LINK]
+            if mpi.name == "intel":  # it takes no counts from -hosts, and uses libfabric
+                options += ["-ppn", per_host, "-genv", "FI_PROVIDER", "tcp", "-genv", "FI_TCP_IFACE", LINK]
         else:
             options = ["--allow-run-as-root", "--bind-to", "none", "--host", hosts]
             parameters = {"plm_rsh_agent": self.rsh, "plm_rsh_no_tree_spawn": 1, "mpi_yield_when_idle": 1}

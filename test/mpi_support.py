@@ -6,7 +6,7 @@ import time
 from harness import INTEL_MPI, MPICH, MVAPICH, OPEN_MPI, OPEN_MPI_5, OPEN_MPI_UCX, wait_for
 
 if os.environ.get("CONDA_MPIS"):
-    ALL = BOTH = [OPEN_MPI_5, MVAPICH, INTEL_MPI]
+    ALL = BOTH = [OPEN_MPI_5, INTEL_MPI, MVAPICH]
 else:
     BOTH = [OPEN_MPI, MPICH]
     ALL = [OPEN_MPI, OPEN_MPI_UCX, MPICH]
