@@ -6,7 +6,6 @@
 
 #define HT_ARCH_NAME "aarch64"
 #define HT_ARCH_WORD_ARGUMENTS 8
-#define HT_ARCH_CURSOR_WORDS 4096
 #define HT_ARCH_CONTEXT_BYTES offsetof(mcontext_t, pstate)
 enum { HT_REG_FP = 29, HT_REG_SP = 31, HT_REG_PC = 32, HT_REG_UNWOUND_PC = 30 };
 

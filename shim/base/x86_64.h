@@ -6,7 +6,6 @@
 
 #define HT_ARCH_NAME "x86_64"
 #define HT_ARCH_WORD_ARGUMENTS 6 /* how many integers and pointers a call passes in registers */
-#define HT_ARCH_CURSOR_WORDS 256 /* room for an unw_cursor_t */
 #define HT_ARCH_CONTEXT_BYTES sizeof(gregset_t) /* what ht_arch_registers reads of a mcontext_t */
 enum { HT_REG_FP = 6, HT_REG_SP = 7, HT_REG_PC = 16, HT_REG_UNWOUND_PC = 16 };
 

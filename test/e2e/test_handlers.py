@@ -21,6 +21,7 @@ def signals_logged(job):
 def outlast_the_check(job, process):
     """Returns once the watchdog has had a look at a fault that is older than the timeout."""
     process.wait_for_output("survived")
+    job.wait_for_records("start")
     while not any(thread.get("outside", 0) > 1 for each in job.records("snapshot") for thread in each["threads"]):
         assert job.hangtrap("dump").status in (0, 1)
 

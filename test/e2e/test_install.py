@@ -161,7 +161,7 @@ def test_the_modules_give_the_command_and_watch_every_job(job):
     [
         ("d", {"doctor", "dump"}),
         ("help ru", {"run"}),
-        ("run --", {"--abort", "--dir", "--timeout", "--help"}),
+        ("run --", {"--abort", "--dir", "--gpu-dump", "--timeout", "--help"}),
         ("run --dir s", {"some-logs"}),
         ("run --abort -- printen", {"printenv"}),
         ("report --format ", {"text", "json", "dot", "html"}),

@@ -175,7 +175,111 @@ START_TEST(adapter_mismatch_needs_an_adapter_made_for_psm)
 }
 END_TEST
 
-UNIT_MAIN(gpu_pointer_needs_device_memory_under_mpi, stack_overflow_needs_an_address_at_the_limit,
+/* Says whether the job, once its one rank has exited with a code, has a finding. */
+static bool ends_with(int code, const char *finding)
+{
+    event(0, "exit", "'code':%d", code);
+    return strstr(findings(), finding);
+}
+
+START_TEST(a_gpu_fault_is_certain_by_its_code)
+{
+    begin_job(1);
+    event(0, "gpu_fault", "'code':700");
+    ck_assert(ends_with(1, "certain gpu-fault 0"));
+    begin_job(1);
+    event(0, "gpu_fault", "'launches':[]");
+    ck_assert(ends_with(1, "likely gpu-fault 0"));
+    begin_job(1);
+    event(0, "action", "'action':'abort'");
+    event(0, "gpu_fault", "'code':700");
+    ck_assert(!ends_with(124, "gpu-fault"));
+}
+END_TEST
+
+START_TEST(an_mpi_error_is_fatal_or_followed_by_a_failure)
+{
+    for (int code = 0; code <= 1; code++) {
+        begin_job(1);
+        event(0, "mpi_error", "'code':6,'class':'MPI_ERR_RANK'," IN_MPI);
+        ck_assert_int_eq(ends_with(code, "mpi-error"), code);
+        begin_job(1);
+        event(0, "mpi_abort", "'code':6,'fatal':%s," IN_MPI, code ? "true" : "false");
+        ck_assert(ends_with(6, code ? "certain mpi-error 0" : FAULT));
+    }
+}
+END_TEST
+
+START_TEST(a_leak_needs_many_handles_and_a_failure)
+{
+    static const struct {
+        const char *kind;
+        int live, code;
+        bool found;
+    } cases[] = {{"communicator", 1000, 1, true},
+                 {"communicator", 1000, 0, false},
+                 {"communicator", 500, 1, false},
+                 {"request", 4000, 1, false},
+                 {"request", 8000, 1, true}};
+
+    for (size_t i = 0; i < HT_COUNT(cases); i++) {
+        begin_job(1);
+        event(0, "mpi_handles", "'kind':'%s','live':%d,'call':'MPI_Call','stack':'1'", cases[i].kind,
+              cases[i].live);
+        ck_assert_msg(ends_with(cases[i].code, "handle-leak 0") == cases[i].found, "case %zu", i);
+    }
+}
+END_TEST
+
+START_TEST(a_thread_level_matters_only_after_a_failure)
+{
+    for (int i = 0; i < 3; i++) {
+        begin_job(1);
+        event(0, "mpi_threads", "'level':1,'at_once':%s", i == 1 ? "false" : "true");
+        event(0, "exit", "'code':%d", i < 2);
+        EXPECT(i == 0 ? "likely thread-level 0" : i == 1 ? "possible thread-level 0" : "");
+    }
+}
+END_TEST
+
+START_TEST(a_wrong_launcher_makes_worlds_of_one)
+{
+    static const struct {
+        const char *launcher;
+        int size;
+        const char *expected;
+    } cases[] = {{"slurm", 1, "likely wrong-launcher 0-1"}, {"slurm", 2, ""}, {"torchrun", 1, ""}};
+
+    for (size_t i = 0; i < HT_COUNT(cases); i++) {
+        begin_job(0);
+        for (int rank = 0; rank < 2; rank++) {
+            event(rank, "start", "'size':2,'program':'app','launcher':'%s'", cases[i].launcher);
+            event(rank, "mpi_init", "'size':%d", cases[i].size);
+            event(rank, "mpi_finalize", "'sends':[]");
+            event(rank, "exit", "'code':0");
+        }
+        EXPECT(cases[i].expected);
+    }
+}
+END_TEST
+
+START_TEST(idle_needs_a_sleep_longer_than_usual)
+{
+    for (int usual = 0; usual <= 1; usual++) {
+        begin_job(1);
+        event(0, "snapshot",
+              "'round':'r','reason':'dump','interval':0.1,'quiet':60,'idle':60,'longest_idle':%d,"
+              "'threads':[{'tid':100,'main':true,'states':'SSS'}]",
+              50 * usual);
+        EXPECT(usual ? "" : "possible idle 0");
+    }
+}
+END_TEST
+
+UNIT_MAIN(a_gpu_fault_is_certain_by_its_code, an_mpi_error_is_fatal_or_followed_by_a_failure,
+          a_leak_needs_many_handles_and_a_failure, a_thread_level_matters_only_after_a_failure,
+          a_wrong_launcher_makes_worlds_of_one, idle_needs_a_sleep_longer_than_usual,
+          gpu_pointer_needs_device_memory_under_mpi, stack_overflow_needs_an_address_at_the_limit,
           shm_full_is_certain_only_with_nothing_free, a_registration_race_needs_a_rival,
           memlock_needs_the_limit_to_be_passed, map_count_needs_nearly_all_mappings,
           bad_range_needs_a_mapping_that_forbids_the_access, already_registered_needs_its_error,

@@ -5,9 +5,7 @@
 
 #include <string.h>
 
-#define ASLEEP_APART                                                                                        \
-    1.0                  /* seconds of sleep that are worth a finding, if the ranks are at different places \
-                          */
+#define ASLEEP_APART 1.0 /* seconds of sleep worth a finding, if the ranks are at different places */
 #define ASLEEP_ALIKE 3.0 /* and if they are all at one */
 #define USUAL_FACTOR 2.0 /* a sleep is by design until it is this much longer than any that ended */
 #define PLACES_SHOWN 3
