@@ -30,7 +30,7 @@ class Emulated:
 
     @property
     def library(self):
-        return other_build(self.name, f"CC={self.options['compiler']}")
+        return other_build(self.name, f"CC={self.options['compiler']}", "CFLAGS=-O2")
 
     def run(self, job, *argv, shim=True, env=None, **options):
         """Preloads into the emulated program, not into the emulator."""

@@ -3,7 +3,7 @@
 # make fuzz            fuzz the log reader and the settings parser, each for FUZZ_SECONDS; it needs clang
 
 FUZZ_SECONDS = 300
-FUZZ_FLAGS   = -g -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-sanitize=pointer-overflow \
+FUZZ_FLAGS   = -g1 -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-sanitize=pointer-overflow \
                -DHT_POOL_EXACT -DHT_RANK_LIMIT=512
 FUZZ_OBJ    := $(patsubst %,$(BUILD)/fuzz/%.o,$(COMMON_SRC) $(filter-out %/main.c,$(TOOL_SRC)))
 FUZZERS     := $(BUILD)/fuzz/logs $(BUILD)/fuzz/settings

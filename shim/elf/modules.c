@@ -212,7 +212,8 @@ void ht_module_make_present(uintptr_t address)
         /* The last segment's size leaves out its zeroed data, which costs no memory to read. */
         bool last = segment + 1 == module.segments + HT_MAX_SEGMENTS || !segment[1].start;
         uintptr_t end = segment->writable && last ? module.end : segment->start + segment->size;
-        for (uintptr_t at = segment->start & -(uintptr_t)HT_SMALLEST_PAGE; at < end; at += HT_SMALLEST_PAGE)
+        for (uintptr_t at = segment->start & -(uintptr_t)HT_SMALLEST_PAGE; at && at < end;
+             at += HT_SMALLEST_PAGE)
             (void)*(const volatile char *)at;
     }
 }

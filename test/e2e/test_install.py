@@ -91,7 +91,7 @@ def test_the_debian_package_works(job):
 @needs_git
 def test_a_clone_of_a_git_url_works(job):
     succeed(job, "git", "clone", "-q", ROOT.as_uri(), "clone")
-    make(job, "install", f"prefix={job.directory}/prefix", tree=job.directory / "clone")
+    make(job, "install", f"prefix={job.directory}/prefix", "CFLAGS=-O0", tree=job.directory / "clone")
     shutil.rmtree(job.directory / "clone")
 
     assert_catches_a_hang(job, job.directory / "prefix/bin/hangtrap")
@@ -125,7 +125,7 @@ def test_built_against_glibc_2_28_the_library_works_under_that_glibc(job):
     compiler = f"gcc --sysroot={sysroot} {libraries} {headers}"
     loader = f"-Wl,--dynamic-linker={sysroot}/lib64/ld-2.28.so"
     source = ROOT / "test/programs/lone_rank.c"
-    make(job, "shim", f"CC={compiler}", f"BUILD={job.directory}/old")
+    make(job, "shim", f"CC={compiler}", "CFLAGS=-O2", f"BUILD={job.directory}/old")
     succeed(job, *shlex.split(compiler), "-shared", "-fPIC", "-DLIBRARY", source, "-o", "libucp.so.0")
     succeed(job, *shlex.split(compiler), "-g", source, "-L.", "-l:libucp.so.0", "-o", "old_rank", loader)
 

@@ -163,7 +163,7 @@ def test_a_second_preloaded_library_learns_that_there_is_no_driver(job, shim_fir
 
 
 def test_the_shim_routes_alike_when_built_without_optimization(job):
-    shim = other_build("unoptimized", "CFLAGS=-O0 -g")
+    shim = other_build("unoptimized", "CFLAGS=-O0")
     library = plugin(NATIVE, "-O2", *linked_to(cuda.driver()))
     steps = (f"local={library}", "plugin:next=cuCtxGetDevice", "default=cuInit", "library=cuInit", "call=")
     process = job.run(build("lookups.c", "-O2"), *steps, env={"LD_PRELOAD": shim})

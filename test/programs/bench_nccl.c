@@ -24,7 +24,7 @@ int main(int argc, char **argv)
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     setenv("NCCL_HOSTID", rank ? "second" : "first", 1);
-    if (cuInit(0) || cuDevicePrimaryCtxRetain(&context, 0) || cuCtxSetCurrent(context) ||
+    if (!ways[0] || cuInit(0) || cuDevicePrimaryCtxRetain(&context, 0) || cuCtxSetCurrent(context) ||
         cuMemAlloc_v2(&data, 4096) || (rank == 0 && ncclGetUniqueId(&id)) ||
         MPI_Bcast(&id, sizeof id, MPI_BYTE, 0, MPI_COMM_WORLD) || ncclCommInitRank(&comm, 2, id, rank) ||
         ncclAllReduce(data, data, 256, FLOAT, SUM, comm, NULL))

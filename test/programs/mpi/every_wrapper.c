@@ -29,7 +29,7 @@ int (*behind)(const char *name, const word *words, const word *frame);
 #define HT_CALL(name, class, manner, kind, arity, large, ...) DEFINE(name) DEFINE(P##name) LARGE_##large(name)
 #include "shim/api/mpi/calls.def"
 
-/* With these it passes for an MPI with the standard ABI, in which the shim calls nothing of its own accord. */
+/* With these it passes for an MPI with the standard ABI, in which the shim itself calls nothing. */
 DEFINE(PMPI_Comm_group)
 DEFINE(PMPI_Get_library_version)
 DEFINE(PMPI_Abi_get_version)

@@ -1,7 +1,7 @@
 /* Three ranks, each with a pool of idle threads that have used MPI. Then one more thread does what matters.
  *
- *   many_threads POOL works    rank 0 waits, while ranks 1 and 2 exchange messages until the file "go"
- * appears many_threads POOL hangs    rank 0 waits for rank 1, whose last thread waits for rank 2
+ *   many_threads POOL works    rank 0 waits, while the others talk until the file "go" appears
+ *   many_threads POOL hangs    rank 0 waits for rank 1, whose last thread waits for rank 2
  *
  * With a third argument, the last thread finds the address space used up. */
 #include <mpi.h>
@@ -15,10 +15,11 @@
 static int rank, cramped;
 static pthread_barrier_t up;
 
+/* It takes in no message, for which MPI would need memory. */
 static void probe(void)
 {
     int flag;
-    MPI_Iprobe(0, 0, MPI_COMM_SELF, &flag, MPI_STATUS_IGNORE);
+    MPI_Iprobe(MPI_PROC_NULL, 0, MPI_COMM_SELF, &flag, MPI_STATUS_IGNORE);
 }
 
 static void *idle(void *unused)
