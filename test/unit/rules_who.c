@@ -236,13 +236,13 @@ START_TEST(a_proof_needs_every_thread_in_a_blocking_call)
     static const struct {
         const char *name, *others;
         int listed;
-        bool proved;
+        const char *expected;
     } cases[] = {
-        {"MPI_Recv", "", 1, true},
-        {"MPI_Probe", "", 1, true},
-        {"MPI_Iprobe", "", 1, false},
-        {"MPI_Recv", "", 2, false},
-        {"MPI_Recv", "},{'tid':7,'states':'SSS'", 2, false},
+        {"MPI_Recv", "", 1, DEADLOCK},
+        {"MPI_Probe", "", 1, DEADLOCK},
+        {"MPI_Iprobe", "", 1, "likely deadlock 0-1"},
+        {"MPI_Recv", "", 2, STALL}, /* the thread that is missing may be at work */
+        {"MPI_Recv", "},{'tid':7,'states':'SSS'", 2, "likely deadlock 0-1"},
     };
 
     for (size_t i = 0; i < HT_COUNT(cases); i++) {
@@ -251,7 +251,7 @@ START_TEST(a_proof_needs_every_thread_in_a_blocking_call)
                  ht_sprintf("%s,'listed':%d", counts("0", ""), cases[i].listed));
         stall_in(1, "mpi", "MPI_Recv", "'comm':'1','from':0,'tag':7", "",
                  ht_sprintf("%s,'listed':1", counts("0", "")));
-        EXPECT(cases[i].proved ? DEADLOCK : "likely deadlock 0-1");
+        EXPECT(cases[i].expected);
     }
 }
 END_TEST
