@@ -139,11 +139,10 @@ static struct ht_vertex from_snapshot(const struct ht_job *job, const struct ht_
         enum ht_work work = thread->call ? HT_NO_WORKER : ht_work_of(job, thread->record);
         if (!thread->main && ht_is(thread->call, "class", "progress"))
             continue; /* a progress thread polls for ever, and waits for nobody */
-        if (communicates(thread->call) && ht_sleeps_on_libc_lock(job, thread->record))
-            active = thread; /* no other rank can end that wait */
-        else if (communicates(thread->call) && ht_has_waited_long(snapshot, thread, episode))
+        bool in_libc = thread->call && ht_sleeps_on_libc_lock(job, thread->record); /* no peer can end that */
+        if (!in_libc && communicates(thread->call) && ht_has_waited_long(snapshot, thread, episode))
             add_wait(&vertex, job, thread->record, thread->main);
-        else if (communicates(thread->call) || lately_communicated(snapshot, thread))
+        else if (!in_libc && (communicates(thread->call) || lately_communicated(snapshot, thread)))
             busy = true;
         else if (thread->call || (work != HT_IDLE_WORKER && ht_computes(thread->record) &&
                                   (!active || (thread->main && !active->call))))
@@ -172,8 +171,7 @@ static struct ht_vertex from_snapshot(const struct ht_job *job, const struct ht_
             return vertex;
     }
 
-    /* What a library does on the side, as PyTorch does when its watchdog fires, says less than the program.
-     */
+    /* What a library does on the side, as PyTorch's watchdog does, says less than the program. */
     if (active && !ht_user_frame(ht_trace_of(job, active->record)) && (!active->call || active->polling) &&
         ht_user_frame(ht_trace_of(job, main->record)))
         active = NULL;
