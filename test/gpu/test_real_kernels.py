@@ -1,5 +1,7 @@
 """Kernels that never end or that fault are named, with where they were launched and, in a dump, where they are."""
 
+import re
+import shutil
 import signal
 import sys
 
@@ -71,6 +73,14 @@ def test_a_dump_gives_the_line_of_an_illegal_address(job):
 def test_a_healthy_job_that_captures_a_graph_leaves_no_dump_and_no_finding(job):
     assert job.run(program(), "healthy", gpu_dump="on", **SYNC_SOON).stdout == "done\n"
     assert verdicts(job.report()) == [] and not list(job.logs.glob("*/*.gpu*"))
+
+
+def test_nsight_compute_sees_the_same_kernels(job):
+    ncu = shutil.which("ncu") or pytest.skip("Nsight Compute is not installed")
+    options = ("--clock-control", "none", "--cache-control", "none", "--metrics", "launch__grid_size")
+    runs = [job.run(ncu, *options, program(), "healthy", shim=shim, limit=60) for shim in (False, True)]
+    plain, watched = (re.findall(r'Profiling "(\w+)', run.stdout) for run in runs)
+    assert [run.status for run in runs] == [0, 0] and watched == plain != [], runs[1].stdout
 
 
 def python(job, case, **options):
