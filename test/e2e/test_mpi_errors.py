@@ -23,7 +23,8 @@ def bad_arguments():
     if os.environ.get("ALL_BAD_ARGUMENTS"):
         return [(mpi, *pair) for mpi in EVERY_MPI for pair in pairs]
     sample = {argument: call for call, argument in random.Random(1).sample(pairs, len(pairs))}
-    return [(EVERY_MPI[i % 4], call, argument) for i, (argument, call) in enumerate(sorted(sample.items()))]
+    misnamed = [(OPEN_MPI, "Reduce", "datatype"), (MPICH, "Allreduce", "count")]  # by the MPI's own error class
+    return misnamed + [(EVERY_MPI[i % 4], call, argument) for i, (argument, call) in enumerate(sorted(sample.items()))]
 
 
 def at(marker):
@@ -48,7 +49,7 @@ def test_a_bad_argument_is_named_with_its_rank_call_and_line(job, mpi, call, arg
         assert "SIGSEGV" in finding["summary"], "the MPI did not check it"
     else:
         assert (finding["id"], finding["confidence"], ids_of(report)) == ("mpi-error", "certain", {"mpi-error"})
-        assert f"check the {argument}" in text_of(report) or argument == "buffer"
+        assert re.search(rf"check the (\w+ and the )?{argument}", text_of(report)) or argument == "buffer"
 
 
 @pytest.mark.parametrize(**on(BOTH))

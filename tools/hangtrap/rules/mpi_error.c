@@ -16,7 +16,7 @@ static const struct error_class {
     const char *argument; /* or NULL */
     const char *keys[2];  /* of its values in `given` */
 } classes[] = {
-    {1, 1, "MPI_ERR_BUFFER", "an invalid buffer", "buffer", {NULL}},
+    {1, 1, "MPI_ERR_BUFFER", "an invalid buffer", "buffer and the count", {NULL}},
     {2, 2, "MPI_ERR_COUNT", "an invalid count", "count", {"count"}},
     {3, 3, "MPI_ERR_TYPE", "an invalid or uncommitted datatype", "datatype", {NULL}},
     {4, 4, "MPI_ERR_TAG", "an invalid tag", "tag", {"tag", "recv_tag"}},
@@ -25,7 +25,7 @@ static const struct error_class {
     {7, 19, "MPI_ERR_REQUEST", "an invalid request", "request", {NULL}},
     {8, 7, "MPI_ERR_ROOT", "an invalid root", "root", {"root"}},
     {9, 8, "MPI_ERR_GROUP", "an invalid group", "group", {NULL}},
-    {10, 9, "MPI_ERR_OP", "an invalid operation", "operation", {NULL}},
+    {10, 9, "MPI_ERR_OP", "an invalid operation", "operation and the datatype", {NULL}},
     {11, 10, "MPI_ERR_TOPOLOGY", "an invalid topology", "communicator's topology", {NULL}},
     {12, 11, "MPI_ERR_DIMS", "invalid dimensions", "dimensions", {NULL}},
     {13, 12, "MPI_ERR_ARG", "an invalid argument", "arguments", {NULL}},
