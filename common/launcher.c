@@ -57,17 +57,6 @@ static const char *get(char *const *environment, const char *name)
     return *name ? ht_environment_get(environment, name) : NULL;
 }
 
-static bool starts_with(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
-static const char *base_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
 const char *ht_batch_job(char *const *environment)
 {
     const char *id = NULL;
@@ -88,7 +77,7 @@ static int get_number(char *const *environment, const char *name)
 static bool applies(const struct launcher *launcher, char *const *environment)
 {
     const char *id = get(environment, launcher->id[0]);
-    if (id && starts_with(id, "slurm.pmix.") && strcmp(launcher->name, "pmix") == 0)
+    if (id && ht_starts_with(id, "slurm.pmix.") && strcmp(launcher->name, "pmix") == 0)
         return false; /* Slurm's own row has the better name, and the size */
     return get_number(environment, launcher->rank) >= 0 &&
            (!launcher->needs[0] || get(environment, launcher->needs));
@@ -139,7 +128,7 @@ static void identify_open_mpi(struct ht_launch *launch, struct ht_text *id, char
     if (!parent || !id->length)
         return;
     unsigned long number = strtoul(at ? at + 1 : id->data, NULL, 10);
-    unsigned long first = starts_with(id->data, "prte-") ? strtoul(parent, NULL, 10) & WORLD_BITS : 1;
+    unsigned long first = ht_starts_with(id->data, "prte-") ? strtoul(parent, NULL, 10) & WORLD_BITS : 1;
     launch->spawned = true;
     launch->world = (int)(number & (at ? INT_MAX : WORLD_BITS));
     id->length = at ? (size_t)(at + 1 - id->data) : 0;
@@ -228,7 +217,7 @@ static void find_singleton(struct ht_launch *launch)
             if (!ht_word_after(&words, options[i]))
                 continue;
             ht_words_read(&words, launch->singleton = at.task.parent);
-            HT_FORMAT(launch->singleton_program, "%s", base_name(words.data));
+            HT_FORMAT(launch->singleton_program, "%s", basename(words.data));
             launch->run = launch->instance = 0;
             return;
         }
@@ -245,11 +234,11 @@ bool ht_is_torch_launcher(char *const *argv)
                                      "deepspeed",
                                      "deepspeed.launcher.launch"};
 
-    if (argv && argv[0] && starts_with(base_name(argv[0]), "python"))
+    if (argv && argv[0] && ht_starts_with(basename(argv[0]), "python"))
         for (argv++; argv[0] && argv[0][0] == '-' && argv[1]; argv++)
             argv += (strcmp(argv[0], "-W") == 0 || strcmp(argv[0], "-X") == 0) && argv[2];
     for (size_t i = 0; argv && argv[0] && i < HT_COUNT(names); i++)
-        if (strcmp(base_name(argv[0]), names[i]) == 0)
+        if (strcmp(basename(argv[0]), names[i]) == 0)
             return true;
     return false;
 }

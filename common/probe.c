@@ -23,12 +23,6 @@ static bool read_line(const char *path, char *line, size_t size)
     return line[0] != '\0';
 }
 
-static const char *last_part(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
 /* Replaces `name` by the adapter's name that follows it. Sorting so needs no memory, and makes equal nodes
  * give equal lists. */
 static bool next_adapter(char name[HT_PROBE_WORD])
@@ -78,7 +72,7 @@ unsigned ht_probe_adapters(void (*visit)(const struct ht_adapter *adapter, void 
 
         HT_FORMAT(path, ADAPTERS "/%s/device/driver", adapter.name);
         HT_FORMAT(adapter.driver, "%s",
-                  readlink(path, driver, sizeof driver - 1) > 0 ? last_part(driver) : "");
+                  readlink(path, driver, sizeof driver - 1) > 0 ? basename(driver) : "");
         read_line(HT_FORMAT(path, ADAPTERS "/%s/fw_ver", adapter.name), adapter.firmware,
                   sizeof adapter.firmware);
         adapter.port_count = 0;
@@ -120,7 +114,7 @@ const char *ht_probe_peer_memory(void)
 
     for (size_t i = 0; i < HT_COUNT(signs); i++)
         if (access(signs[i], F_OK) == 0)
-            return last_part(signs[i]);
+            return basename(signs[i]);
     return NULL;
 }
 
@@ -168,6 +162,6 @@ bool ht_probe_real_path(const char *path, char *out, size_t size)
 
 const char *ht_library_version(const char *path)
 {
-    const char *suffix = strstr(last_part(path), ".so.");
+    const char *suffix = strstr(basename(path), ".so.");
     return suffix ? suffix + strlen(".so.") : "";
 }

@@ -119,3 +119,10 @@ size_t ht_split(char *line, char **words, size_t count)
         found++;
     return found;
 }
+
+bool ht_starts_with(const char *text, const char *prefix)
+{
+    while (*prefix && *prefix == *text)
+        prefix++, text++;
+    return !*prefix;
+}

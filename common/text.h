@@ -43,4 +43,7 @@ size_t ht_split(char *line, char **words, size_t count);
 uint64_t ht_hash(uint64_t seed, const void *bytes, size_t length);
 uint64_t ht_hash_string(uint64_t seed, const char *string);
 
+/* Calls nothing in libc: sanitizers call dlsym, which uses this, before their own functions work. */
+bool ht_starts_with(const char *text, const char *prefix);
+
 #endif

@@ -26,12 +26,8 @@ const struct ht_call_info *ht_call_info(unsigned id)
 
 bool ht_has_prefix(const char *string, const char *const *prefixes)
 {
-    for (; prefixes && *prefixes; prefixes++) {
-        size_t length = 0;
-        while ((*prefixes)[length] && (*prefixes)[length] == string[length])
-            length++;
-        if (!(*prefixes)[length])
+    for (; prefixes && *prefixes; prefixes++)
+        if (ht_starts_with(string, *prefixes))
             return true;
-    }
     return false;
 }

@@ -14,11 +14,6 @@ static const char *after(const char *string, const char *prefix)
     return string;
 }
 
-bool ht_starts_with(const char *string, const char *prefix)
-{
-    return after(string, prefix) != NULL;
-}
-
 static bool equal(const char *one, const char *other)
 {
     const char *rest = after(one, other);

@@ -33,6 +33,4 @@ bool ht_object_imports(struct ht_object object, const char *prefix);
 /* Returns the table that DT_NEEDED and DT_SONAME point into, or NULL. */
 const char *ht_object_strings(struct ht_object object);
 
-bool ht_starts_with(const char *string, const char *prefix);
-
 #endif

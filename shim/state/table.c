@@ -40,11 +40,6 @@ unsigned ht_table_index(void)
     return (unsigned)(ht_process - ht_node->processes);
 }
 
-uint64_t ht_pid_namespace(void)
-{
-    return pid_namespace;
-}
-
 enum ht_life ht_life_of(const struct ht_process *process)
 {
     struct ht_task task;

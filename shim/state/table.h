@@ -36,9 +36,6 @@ unsigned ht_table_used(void);
 /* Any context. Returns the index of this process's entry. */
 unsigned ht_table_index(void);
 
-/* Any context, once joined. Returns the inode of this process's PID namespace, or 0. */
-uint64_t ht_pid_namespace(void);
-
 /* Any context. The set of things said once for each node. Adding returns false if the key was there. */
 bool ht_once_has(uint64_t key);
 bool ht_once_add(uint64_t key);

@@ -1,5 +1,5 @@
 /* What the sampler makes of made-up slots and CPU clocks.
- * Links: shim/watch/sampler.c shim/watch/polling.c shim/base/api.c */
+ * Links: shim/watch/sampler.c shim/watch/polling.c shim/base/api.c common/text.c */
 #include "shim/watch/sampler.h"
 
 #include "shim/pin/register.h"

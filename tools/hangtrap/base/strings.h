@@ -20,6 +20,5 @@ const char *ht_plural(size_t count, const char *noun);
 const char *ht_capital(const char *text);
 
 const char *ht_base_name(const char *path);
-bool ht_starts_with(const char *text, const char *prefix);
 
 #endif

@@ -127,3 +127,11 @@ const char *ht_show(const struct ht_value *value)
     show(out, value, false);
     return ht_writer_close(&writer);
 }
+
+const struct ht_value *ht_item_with(const struct ht_value *list, const char *key, const char *text)
+{
+    for (size_t i = 0; i < ht_length(list); i++)
+        if (ht_is(ht_at(list, i), key, text))
+            return ht_at(list, i);
+    return NULL;
+}

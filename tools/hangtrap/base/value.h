@@ -44,4 +44,7 @@ const struct ht_value *ht_parse_briefly(const char *text, size_t length, const c
  * ends in NULL. */
 const struct ht_value *ht_keep(const struct ht_value *brief, const char *const *omitted);
 
+/* Returns the first object of a list whose `key` is that string, or NULL. */
+const struct ht_value *ht_item_with(const struct ht_value *list, const char *key, const char *text);
+
 #endif

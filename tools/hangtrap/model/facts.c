@@ -35,12 +35,7 @@ const struct ht_value *ht_facts_of(const struct ht_job *job, const struct ht_pro
 
 const struct ht_value *ht_library_in(const struct ht_value *facts, const char *name)
 {
-    const struct ht_value *libraries = ht_get(facts, "libraries");
-
-    for (size_t i = 0; i < ht_length(libraries); i++)
-        if (ht_is(ht_at(libraries, i), "name", name))
-            return ht_at(libraries, i);
-    return NULL;
+    return ht_item_with(ht_get(facts, "libraries"), "name", name);
 }
 
 const char *ht_variable_in(const struct ht_value *facts, const char *name)

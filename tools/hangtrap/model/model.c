@@ -42,14 +42,6 @@ const struct ht_values *ht_definitions_of(const struct ht_job *job, const char *
     return values ? values : &none;
 }
 
-struct ht_proc *ht_find_process(const struct ht_host *host, int pid)
-{
-    for (size_t i = host->processes.count; i > 0; i--)
-        if (host->processes.items[i - 1]->pid == pid)
-            return host->processes.items[i - 1];
-    return NULL;
-}
-
 double ht_seconds_between(const struct ht_event *from, const struct ht_event *to)
 {
     return from->process->host == to->process->host ? to->mono - from->mono : to->wall - from->wall;

@@ -103,9 +103,6 @@ struct ht_values {
 /* Returns each distinct definition of a type. Never NULL. */
 const struct ht_values *ht_definitions_of(const struct ht_job *job, const char *type);
 
-/* Returns the newest process of a host with this pid, or NULL. */
-struct ht_proc *ht_find_process(const struct ht_host *host, int pid);
-
 /* Returns the seconds from one event to another: by the monotonic clock on one host, else by wall clocks. */
 double ht_seconds_between(const struct ht_event *from, const struct ht_event *to);
 

@@ -210,12 +210,7 @@ const struct ht_value *ht_failed_arguments(const struct ht_clue *failure)
 
 const struct ht_value *ht_ledger_entry(const struct ht_value *record, const char *kind)
 {
-    const struct ht_value *ledger = ht_get(record, "ledger");
-
-    for (size_t i = 0; i < ht_length(ledger); i++)
-        if (ht_is(ht_at(ledger, i), "kind", kind))
-            return ht_at(ledger, i);
-    return NULL;
+    return ht_item_with(ht_get(record, "ledger"), "kind", kind);
 }
 
 const char *ht_range_text(const struct ht_value *range)
