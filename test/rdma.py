@@ -176,9 +176,9 @@ def verbs_program(source, *flags):
 
 
 def sharing_program():
-    return build(
-        "sharing.c", "-O2", *(ROOT / name for name in ("shim/pin/sharing.c", "shim/base/system.c", "common/text.c"))
-    )
+    sources = ["shim/pin/range.c", *(f"shim/base/{name}.c" for name in ("mappings", "system", "json"))]
+    sources += [f"common/{name}.c" for name in ("probe", "task", "text")]
+    return build("sharing.c", "-O2", *(ROOT / name for name in sources))
 
 
 def race(job, rounds=3, **options):

@@ -10,19 +10,35 @@
 
 #define MAX_SHOWN 4
 
+struct listing {
+    bool (*visit)(const struct ht_mapping *mapping, void *context);
+    void *context;
+};
+
+/* "START-END PERMISSIONS OFFSET MAJOR:MINOR INODE PATH" */
+static bool parse_mapping(char *line, void *context)
+{
+    const struct listing *listing = context;
+    struct ht_mapping mapping = {.start = strtoul(line, &line, 16)};
+
+    mapping.end = strtoul(line + (*line == '-'), &line, 16);
+    HT_FORMAT(mapping.permissions, "%s", line + (*line == ' '));
+    line += strcspn(line, ":");
+    mapping.has_file = strtoul(line + strcspn(line, " "), &line, 10);
+    mapping.path = line + strspn(line, " ");
+    return listing->visit(&mapping, listing->context);
+}
+
+void ht_each_mapping(bool (*visit)(const struct ht_mapping *mapping, void *context), void *context)
+{
+    ht_each_line("/proc/thread-self/maps", parse_mapping, &(struct listing){visit, context});
+}
+
 struct search {
     struct ht_text *json;
     uintptr_t first, last;
     int shown, count;
 };
-
-static char *next_field(char **rest)
-{
-    char *field = *rest, *end = field + strcspn(field, " ");
-    *rest = end + strspn(end, " ");
-    *end = '\0';
-    return field;
-}
 
 /* The file may be unlinked, as shared-memory segments usually are, so this asks about its directory. */
 static void describe_file_system(struct ht_text *json, char *path)
@@ -40,26 +56,21 @@ static void describe_file_system(struct ht_text *json, char *path)
         ht_json_int(json, "free", (int64_t)system.f_bavail * system.f_bsize);
 }
 
-static bool visit(char *line, void *context)
+static bool add_mapping(const struct ht_mapping *mapping, void *context)
 {
     struct search *search = context;
-    char *rest;
-    uintptr_t start = strtoul(line, &rest, 16), end = strtoul(rest + (*rest == '-'), &rest, 16);
 
     search->count++;
-    if (start > search->last || end <= search->first || search->shown == MAX_SHOWN)
+    if (mapping->start > search->last || mapping->end <= search->first || search->shown == MAX_SHOWN)
         return true;
     search->shown++;
-    next_field(&rest);
     ht_json_object(search->json, NULL);
-    ht_json_hex(search->json, "start", start);
-    ht_json_hex(search->json, "end", end);
-    ht_json_string(search->json, "permissions", next_field(&rest));
-    for (int skipped = 0; skipped < 3; skipped++) /* offset, device and inode */
-        next_field(&rest);
-    ht_json_string(search->json, "path", rest);
-    if (rest[0] == '/')
-        describe_file_system(search->json, rest);
+    ht_json_hex(search->json, "start", mapping->start);
+    ht_json_hex(search->json, "end", mapping->end);
+    ht_json_string(search->json, "permissions", mapping->permissions);
+    ht_json_string(search->json, "path", mapping->path);
+    if (mapping->path[0] == '/')
+        describe_file_system(search->json, mapping->path);
     ht_json_end_object(search->json);
     return true;
 }
@@ -70,21 +81,16 @@ void ht_json_mappings(struct ht_text *json, uintptr_t address, size_t length)
     struct search search = {json, address, last < address ? UINTPTR_MAX : last, 0, 0};
 
     ht_json_array(json, "mappings");
-    ht_each_line("/proc/thread-self/maps", visit, &search);
+    ht_each_mapping(add_mapping, &search);
     ht_json_end_array(json);
     ht_json_int(json, "map_count", search.count);
 }
 
-static bool count_line(char *line __attribute__((unused)), void *count)
-{
-    ++*(int64_t *)count;
-    return true;
-}
-
 bool ht_mappings_are_spent(void)
 {
-    int64_t count = 0, limit = ht_probe_max_map_count();
+    struct search none = {.first = UINTPTR_MAX};
+    int64_t limit = ht_probe_max_map_count();
 
-    ht_each_line("/proc/self/maps", count_line, &count);
-    return limit > HT_FEW_MAPPINGS && count >= limit - HT_FEW_MAPPINGS;
+    ht_each_mapping(add_mapping, &none);
+    return limit > HT_FEW_MAPPINGS && none.count >= limit - HT_FEW_MAPPINGS;
 }

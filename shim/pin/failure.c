@@ -6,6 +6,7 @@
 #include "shim/elf/modules.h"
 #include "shim/log/log.h"
 #include "shim/pin/ledger.h"
+#include "shim/pin/range.h"
 #include "shim/stack/python.h"
 #include "shim/stack/stack.h"
 
@@ -22,35 +23,6 @@ const struct ht_call *ht_outermost_call(struct ht_scope scope, const struct ht_c
 {
     bool recorded = ht_call_info(scope.slot->id)->manner != HT_MANNER_POLL;
     return scope.level && recorded ? ht_next_call(scope.slot) : call;
-}
-
-struct range_walk {
-    uintptr_t next, end; /* what no mapping has covered yet */
-    unsigned flaws;
-    bool readable; /* the list of mappings, that is */
-};
-
-static bool walk_mapping(char *line, void *context)
-{
-    struct range_walk *walk = context;
-    uintptr_t start = strtoull(line, &line, 16);
-    uintptr_t end = strtoull(line + (*line == '-'), &line, 16);
-
-    walk->readable = true;
-    if (end <= walk->next || strlen(line) < 3)
-        return true;
-    if (start > walk->next)
-        return false;
-    walk->flaws |= (line[1] == 'r' ? 0 : HT_RANGE_UNREADABLE) | (line[2] == 'w' ? 0 : HT_RANGE_READ_ONLY);
-    walk->next = end;
-    return end < walk->end;
-}
-
-unsigned ht_range_flaws(uintptr_t address, size_t length)
-{
-    struct range_walk walk = {address, address + length < address ? UINTPTR_MAX : address + length, 0, false};
-    ht_each_line("/proc/self/maps", walk_mapping, &walk);
-    return walk.flaws | (walk.readable && walk.next < walk.end ? HT_RANGE_UNMAPPED : 0);
 }
 
 static bool read_status_line(char *line, void *context)
@@ -145,7 +117,7 @@ static void write_registration(struct ht_text *json, const struct ht_failure *fa
 static void write_range(struct ht_text *json, uintptr_t address, size_t length)
 {
     ht_json_mappings(json, address, length);
-    ht_json_bool(json, "unmapped", ht_range_flaws(address, length) & HT_RANGE_UNMAPPED);
+    ht_json_bool(json, "unmapped", ht_range_traits(address, length) & HT_RANGE_UNMAPPED);
     ht_json_ledger(json, address, length);
 }
 

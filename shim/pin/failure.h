@@ -33,10 +33,6 @@ void ht_failure_log(struct ht_scope scope, const struct ht_failure *failure);
 /* Returns the outermost open call of a scope that has a slot, or `call` if that one is only a poll. */
 const struct ht_call *ht_outermost_call(struct ht_scope scope, const struct ht_call *call);
 
-/* What the mappings say about a range. */
-enum { HT_RANGE_UNMAPPED = 1, HT_RANGE_UNREADABLE = 2, HT_RANGE_READ_ONLY = 4 };
-unsigned ht_range_flaws(uintptr_t address, size_t length);
-
 /* What the kernel lets this process pin. */
 struct ht_memlock {
     int64_t pinned, limit; /* bytes; the limit is -1 if there is none */

@@ -4,8 +4,8 @@
 #include "shim/base/system.h"
 #include "shim/log/log.h"
 #include "shim/pin/ledger.h"
+#include "shim/pin/range.h"
 #include "shim/pin/semaphore.h"
-#include "shim/pin/sharing.h"
 #include "shim/state/process.h"
 #include "shim/state/table.h"
 
@@ -104,7 +104,7 @@ static bool is_hopeless(const struct ht_registration *pin)
 {
     unsigned fatal = HT_RANGE_UNMAPPED | HT_RANGE_UNREADABLE | (pin->writes ? HT_RANGE_READ_ONLY : 0);
     if (!pin->length ||
-        (pin->address ? ht_range_flaws(pin->address, pin->length) & fatal : pin->driver->needs_address))
+        (pin->address ? ht_range_traits(pin->address, pin->length) & fatal : pin->driver->needs_address))
         return true;
     if (!pin->driver->obeys_limits)
         return false;

@@ -1,7 +1,9 @@
-/* Prints what the shim makes of each kind of range; or, given a number of mappings to add, the microseconds
- * that it takes for one. */
-#include "shim/pin/sharing.h"
+/* Prints what the shim makes of each kind of range, after it has been held up while judging others; or, given
+ * a number of mappings to add, the microseconds that it takes for one. */
+#include "shim/pin/range.h"
 
+#include <poll.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,6 +25,28 @@ static void show(const char *name, const char *range, bool writes)
     printf("%s %d\n", name, ht_range_is_private((uintptr_t)range + 1, SIZE - 1, writes));
 }
 
+static volatile sig_atomic_t naps;
+
+static void nap(int signal __attribute__((unused)))
+{
+    poll(NULL, 0, 30);
+    naps++;
+}
+
+/* As a process is that loses its core on a busy node. */
+static void be_held_up(void)
+{
+    char *untouched = map(NULL, PAGE, MAP_PRIVATE, -1);
+
+    signal(SIGALRM, nap);
+    for (int round = 0; round < 10; round++) {
+        ualarm(100, 0);
+        for (int i = 0; i < 20 && naps == round; i++)
+            ht_range_is_private((uintptr_t)untouched, PAGE, true);
+    }
+    ualarm(0, 0);
+}
+
 static void show_kinds(void)
 {
     int file = memfd_create("file", 0);
@@ -30,6 +54,7 @@ static void show_kinds(void)
 
     if (ftruncate(file, SIZE) != 0)
         exit(2);
+    be_held_up();
     show("untouched", range, true);
     show("touched", memset(range, 1, SIZE), false);
     mprotect(range + PAGE, PAGE, PROT_READ | PROT_WRITE | PROT_EXEC);
