@@ -274,10 +274,7 @@ void ht_make_file_name(char *name)
 
 bool ht_is_launcher_program(const char *name)
 {
-    static const char *const prefixes[] = {"mpirun", "mpiexec", "orted", "orterun",         "prte",
-                                           "hydra_", "srun",    "flux-", "nvidia-container"};
-    for (size_t i = 0; i < HT_COUNT(prefixes); i++)
-        if (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0)
-            return true;
-    return false;
+    static const char *const prefixes[] = {"mpirun", "mpiexec", "orted", "orterun",          "prte",
+                                           "hydra_", "srun",    "flux-", "nvidia-container", NULL};
+    return ht_has_prefix(name, prefixes);
 }

@@ -43,7 +43,7 @@ static const struct {
 enum ht_variable_kind ht_variable_kind(const char *name)
 {
     for (size_t i = 0; i < HT_COUNT(variables); i++)
-        if (strncmp(name, variables[i].prefix, strlen(variables[i].prefix)) == 0)
+        if (ht_starts_with(name, variables[i].prefix))
             return variables[i].kind;
     return HT_VARIABLE_IGNORED;
 }

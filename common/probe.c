@@ -3,13 +3,12 @@
 #include "common/task.h"
 #include "common/text.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/statvfs.h>
-#include <sys/syscall.h>
+
 #include <unistd.h>
 
 #define ADAPTERS "/sys/class/infiniband"
@@ -23,29 +22,30 @@ static bool read_line(const char *path, char *line, size_t size)
     return line[0] != '\0';
 }
 
+struct successor {
+    const char *after;
+    char name[HT_PROBE_WORD];
+};
+
+static bool take_if_next(const char *name, void *context)
+{
+    struct successor *next = context;
+
+    if (strlen(name) < sizeof next->name && strcmp(name, next->after) > 0 &&
+        (!next->name[0] || strcmp(name, next->name) < 0))
+        HT_FORMAT(next->name, "%s", name);
+    return true;
+}
+
 /* Replaces `name` by the adapter's name that follows it. Sorting so needs no memory, and makes equal nodes
  * give equal lists. */
 static bool next_adapter(char name[HT_PROBE_WORD])
 {
-    char entries[2048] __attribute__((aligned(8)));
-    char next[HT_PROBE_WORD] = "";
-    int directory = open(ADAPTERS, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    long length;
+    struct successor next = {name, ""};
 
-    if (directory < 0)
-        return false;
-    while ((length = syscall(SYS_getdents64, directory, entries, sizeof entries)) > 0) {
-        for (long at = 0; at < length;) {
-            const struct dirent64 *entry = (const struct dirent64 *)(entries + at);
-            at += entry->d_reclen;
-            if (entry->d_name[0] != '.' && strlen(entry->d_name) < sizeof next &&
-                strcmp(entry->d_name, name) > 0 && (!next[0] || strcmp(entry->d_name, next) < 0))
-                HT_FORMAT(next, "%s", entry->d_name);
-        }
-    }
-    close(directory);
-    memcpy(name, next, sizeof next);
-    return next[0] != '\0';
+    ht_each_entry(ADAPTERS, take_if_next, &next);
+    memcpy(name, next.name, sizeof next.name);
+    return name[0] != '\0';
 }
 
 static bool read_port(const char *adapter, int number, struct ht_port *port)

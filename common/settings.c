@@ -397,7 +397,7 @@ static void apply(const char *entry, struct ht_settings *settings, struct ht_tex
 
 static bool is_forwarded(const char *entry, char *const *environment)
 {
-    if (strncmp(entry, HT_FORWARDED_PREFIX PREFIX, strlen(HT_FORWARDED_PREFIX PREFIX)) != 0)
+    if (!ht_starts_with(entry, HT_FORWARDED_PREFIX PREFIX))
         return false;
     entry += strlen(HT_FORWARDED_PREFIX);
     const struct ht_setting *setting = find_setting(entry, strcspn(entry, "="));
@@ -417,7 +417,7 @@ void ht_settings_load(struct ht_settings *settings, char *const *environment,
     for (char *const *whole = environment; environment && *environment; environment++) {
         char message[320];
         struct ht_text complaint = HT_TEXT(message);
-        if (strncmp(*environment, PREFIX, strlen(PREFIX)) == 0)
+        if (ht_starts_with(*environment, PREFIX))
             apply(*environment, settings, &complaint);
         else if (is_forwarded(*environment, whole))
             apply(*environment + strlen(HT_FORWARDED_PREFIX), settings, &complaint);

@@ -2,6 +2,7 @@
 
 #include "common/text.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
@@ -49,4 +50,22 @@ bool ht_task_read(int pid, int tid, struct ht_task *task)
     task->start_time = field[22];
     task->exit_status = (int)field[52];
     return true;
+}
+
+void ht_each_entry(const char *path, bool (*visit)(const char *name, void *context), void *context)
+{
+    char chunk[2048] __attribute__((aligned(8))) = "";
+    bool more = true;
+    long got, fd = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_DIRECTORY);
+
+    if (fd < 0)
+        return;
+    while (more && (got = syscall(SYS_getdents64, fd, chunk, sizeof chunk)) > 0)
+        for (long at = 0; more && at < got;) {
+            const struct dirent64 *entry = (const struct dirent64 *)(chunk + at);
+            at += entry->d_reclen;
+            if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
+                more = visit(entry->d_name, context);
+        }
+    syscall(SYS_close, fd);
 }

@@ -29,4 +29,7 @@ static inline void ht_refresh_directory(const char *path)
     ht_read_file(path, nothing, sizeof nothing);
 }
 
+/* Calls `visit` with each name in a directory but "." and "..", until it returns false. */
+void ht_each_entry(const char *path, bool (*visit)(const char *name, void *context), void *context);
+
 #endif

@@ -126,3 +126,11 @@ bool ht_starts_with(const char *text, const char *prefix)
         prefix++, text++;
     return !*prefix;
 }
+
+bool ht_has_prefix(const char *string, const char *const *prefixes)
+{
+    for (; prefixes && *prefixes; prefixes++)
+        if (ht_starts_with(string, *prefixes))
+            return true;
+    return false;
+}

@@ -43,7 +43,16 @@ size_t ht_split(char *line, char **words, size_t count);
 uint64_t ht_hash(uint64_t seed, const void *bytes, size_t length);
 uint64_t ht_hash_string(uint64_t seed, const char *string);
 
+/* Returns a place in a table of 2^bits for an address or another key with few bits that vary. */
+static inline size_t ht_spread(uint64_t key, unsigned bits)
+{
+    return key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - bits);
+}
+
 /* Calls nothing in libc: sanitizers call dlsym, which uses this, before their own functions work. */
 bool ht_starts_with(const char *text, const char *prefix);
+
+/* The same for any of a list, which is NULL or ends in NULL. */
+bool ht_has_prefix(const char *string, const char *const *prefixes);
 
 #endif

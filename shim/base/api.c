@@ -23,11 +23,3 @@ const struct ht_call_info *ht_call_info(unsigned id)
     const struct ht_api *api = ht_api_of(id);
     return api->calls ? &api->calls[id - api->first_id] : &none;
 }
-
-bool ht_has_prefix(const char *string, const char *const *prefixes)
-{
-    for (; prefixes && *prefixes; prefixes++)
-        if (ht_starts_with(string, *prefixes))
-            return true;
-    return false;
-}

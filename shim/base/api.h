@@ -94,7 +94,4 @@ const struct ht_api *ht_api_at(unsigned index);
 const struct ht_api *ht_api_of(unsigned id);
 const struct ht_call_info *ht_call_info(unsigned id);
 
-/* Says whether a string begins with one of a list's prefixes. Calls nothing in libc. */
-bool ht_has_prefix(const char *string, const char *const *prefixes);
-
 #endif

@@ -2,11 +2,11 @@
 
 #include "common/text.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/futex.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -99,22 +99,43 @@ void ht_each_line(const char *path, bool (*visit)(char *line, void *context), vo
     syscall(SYS_close, fd);
 }
 
-void ht_each_entry(const char *path, bool (*visit)(const char *name, void *context), void *context)
-{
-    char chunk[2048] __attribute__((aligned(8))) = "";
-    bool more = true;
-    long got, fd = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_DIRECTORY);
+struct keyed_number {
+    const char *key;
+    int base;
+    uint64_t value;
+};
 
-    if (fd < 0)
-        return;
-    while (more && (got = syscall(SYS_getdents64, fd, chunk, sizeof chunk)) > 0)
-        for (long at = 0; more && at < got;) {
-            const struct dirent64 *entry = (const struct dirent64 *)(chunk + at);
-            at += entry->d_reclen;
-            if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0)
-                more = visit(entry->d_name, context);
-        }
-    syscall(SYS_close, fd);
+static bool take_number(char *line, void *context)
+{
+    struct keyed_number *number = context;
+
+    if (!ht_starts_with(line, number->key))
+        return true;
+    number->value = strtoull(line + strlen(number->key), NULL, number->base);
+    return false;
+}
+
+uint64_t ht_file_number(const char *path, const char *key, int base, uint64_t missing)
+{
+    struct keyed_number number = {key, base, missing};
+
+    ht_each_line(path, take_number, &number);
+    return number.value;
+}
+
+uint64_t ht_thread_sleeps(int tid)
+{
+    char path[64];
+    return ht_file_number(HT_FORMAT(path, "/proc/self/task/%d/status", tid), "voluntary_ctxt_switches:", 10,
+                          UINT64_MAX);
+}
+
+bool ht_thread_accepts(int tid, int signal)
+{
+    char path[64];
+    return !(ht_file_number(HT_FORMAT(path, "/proc/self/task/%d/status", tid), "SigBlk:", 16, UINT64_MAX) >>
+                 (signal - 1) &
+             1);
 }
 
 const char *ht_errno_name(int error)

@@ -44,8 +44,13 @@ bool ht_await(uint32_t *word, uint32_t value, int64_t milliseconds);
  */
 void ht_each_line(const char *path, bool (*visit)(char *line, void *context), void *context);
 
-/* Calls `visit` with each name in a directory but "." and "..", until it returns false. */
-void ht_each_entry(const char *path, bool (*visit)(const char *name, void *context), void *context);
+/* Returns the number on the first line of a file that begins with `key`, or `missing`. */
+uint64_t ht_file_number(const char *path, const char *key, int base, uint64_t missing);
+
+/* Of a thread of this process: how often it has gone to sleep, and whether it has a signal unblocked. One
+ * that has ended gives UINT64_MAX and false. */
+uint64_t ht_thread_sleeps(int tid);
+bool ht_thread_accepts(int tid, int signal);
 
 /* Returns an errno value's name, such as "ENOMEM". */
 const char *ht_errno_name(int error);

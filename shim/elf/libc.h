@@ -5,7 +5,7 @@
 #include <pthread.h>
 #include <signal.h>
 
-/* Any context, once it has been called outside a signal handler. */
+/* Any context. */
 int ht_real_sigaction(int signal, const struct sigaction *action, struct sigaction *former);
 
 /* Slow path. */

@@ -23,18 +23,13 @@ void *ht_real_of_libc(const char *name)
 
 void *ht_real_dlsym(bool versioned)
 {
-    static void *found[2];
-
-    if (!HT_LOAD(found[versioned]))
-        HT_STORE(found[versioned], ht_real_of_libc(versioned ? "dlvsym" : "dlsym"));
-    return found[versioned];
+    return versioned ? (void *)HT_LIBC(dlvsym) : (void *)HT_LIBC(dlsym);
 }
 
 void *ht_real_lookup(void *handle, const char *name, const char *version)
 {
     /* Not a tail call: RTLD_NEXT goes by the return address, which has to be the shim's. */
-    void *volatile found = version ? ((__typeof__(dlvsym) *)ht_real_dlsym(true))(handle, name, version)
-                                   : ((__typeof__(dlsym) *)ht_real_dlsym(false))(handle, name);
+    void *volatile found = version ? HT_LIBC(dlvsym)(handle, name, version) : HT_LIBC(dlsym)(handle, name);
     return found;
 }
 

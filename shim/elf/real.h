@@ -4,10 +4,20 @@
 #ifndef HT_REAL_H
 #define HT_REAL_H
 
+#include "shim/base/system.h"
 #include "shim/elf/objects.h"
 
 /* Any context, even before constructors. Returns the next definition of a function that libc has. */
 void *ht_real_of_libc(const char *name);
+
+/* The same, typed and remembered. */
+#define HT_LIBC(name)                                   \
+    ({                                                  \
+        static __typeof__(name) *ht_found;              \
+        if (!HT_LOAD(ht_found))                         \
+            HT_STORE(ht_found, ht_real_of_libc(#name)); \
+        ht_found;                                       \
+    })
 
 /* Returns the first definition after the shim's among the objects that came with the program, or NULL. That
  * one is right for every caller, for good. */

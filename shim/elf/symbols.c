@@ -1,23 +1,15 @@
 #include "shim/elf/symbols.h"
 
+#include "common/text.h"
+
 #include <stddef.h>
 #include <sys/auxv.h>
 
 #define VERSION_HIDDEN 0x8000
 
-/* Returns what follows `prefix` in `string`, or NULL. */
-static const char *after(const char *string, const char *prefix)
-{
-    for (; *prefix; string++, prefix++)
-        if (*string != *prefix)
-            return NULL;
-    return string;
-}
-
 static bool equal(const char *one, const char *other)
 {
-    const char *rest = after(one, other);
-    return rest && !*rest;
+    return ht_starts_with(one, other) && ht_starts_with(other, one);
 }
 
 struct ht_object ht_object_in(const struct dl_phdr_info *info)
@@ -149,7 +141,7 @@ bool ht_object_imports(struct ht_object object, const char *prefix)
 
     for (const ElfW(Sym) *symbol = tables.symbols; tables.strings && symbol < tables.symbols + count;
          symbol++)
-        if (symbol->st_shndx == SHN_UNDEF && after(tables.strings + symbol->st_name, prefix))
+        if (symbol->st_shndx == SHN_UNDEF && ht_starts_with(tables.strings + symbol->st_name, prefix))
             return true;
     return false;
 }

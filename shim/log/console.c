@@ -41,7 +41,7 @@ static bool close_above_stderr(const char *name, void *context __attribute__((un
     /* All but the descriptor of this listing, which its reader closes. */
     if (fd > STDERR_FILENO &&
         (readlink(HT_FORMAT(path, "/proc/thread-self/fd/%ld", fd), target, sizeof target - 1) < 0 ||
-         strncmp(target, listing, strlen(listing)) != 0))
+         !ht_starts_with(target, listing)))
         close((int)fd);
     return true;
 }

@@ -1,6 +1,7 @@
 #include "shim/pin/failure.h"
 
 #include "common/logformat.h"
+#include "common/probe.h"
 #include "shim/base/mappings.h"
 #include "shim/base/system.h"
 #include "shim/elf/modules.h"
@@ -25,32 +26,18 @@ const struct ht_call *ht_outermost_call(struct ht_scope scope, const struct ht_c
     return scope.level && recorded ? ht_next_call(scope.slot) : call;
 }
 
-static bool read_status_line(char *line, void *context)
-{
-    struct ht_memlock *memlock = context;
-
-    if (strncmp(line, "VmLck:", 6) == 0 || strncmp(line, "VmPin:", 6) == 0) {
-        int64_t bytes = strtoll(line + 6, NULL, 10) * 1024;
-        memlock->pinned = bytes > memlock->pinned ? bytes : memlock->pinned;
-    } else if (strncmp(line, "CapEff:", 7) == 0) {
-        memlock->exempt = strtoull(line + 7, NULL, 16) >> CAP_IPC_LOCK & 1;
-    }
-    return true;
-}
-
 struct ht_memlock ht_memlock_read(void)
 {
-    struct ht_memlock memlock = {0, -1, false};
-    struct rlimit limit;
+    static const char status[] = "/proc/thread-self/status";
+    uint64_t locked = ht_file_number(status, "VmLck:", 10, 0),
+             pinned = ht_file_number(status, "VmPin:", 10, 0);
     char users[64];
 
-    if (getrlimit(RLIMIT_MEMLOCK, &limit) == 0 && limit.rlim_cur <= INT64_MAX)
-        memlock.limit = (int64_t)limit.rlim_cur;
-    ht_each_line("/proc/self/status", read_status_line, &memlock);
     /* The capability counts only in the first user namespace, which maps every id. */
-    if (ht_read_file("/proc/self/uid_map", users, sizeof users) >= 0 && !strstr(users, "4294967295"))
-        memlock.exempt = false;
-    return memlock;
+    bool counts = ht_read_file("/proc/self/uid_map", users, sizeof users) < 0 || strstr(users, "4294967295");
+    return (struct ht_memlock){(int64_t)(locked > pinned ? locked : pinned) * 1024,
+                               ht_probe_limit(RLIMIT_MEMLOCK),
+                               counts && ht_file_number(status, "CapEff:", 16, 0) >> CAP_IPC_LOCK & 1};
 }
 
 /* Returns which of its like a failure is, or 0 if there are too many kinds to tell. */
@@ -90,7 +77,7 @@ static void write_call(struct ht_text *json, const struct ht_call *call)
 static void write_registration(struct ht_text *json, const struct ht_failure *failure)
 {
     struct ht_memlock memlock = ht_memlock_read();
-    char number[24];
+    int64_t max_map_count = ht_probe_max_map_count();
 
     ht_json_int(json, "attempts", failure->attempts);
     ht_json_bool(json, "recovered", failure->recovered);
@@ -110,8 +97,8 @@ static void write_registration(struct ht_text *json, const struct ht_failure *fa
     if (memlock.limit >= 0)
         ht_json_int(json, "memlock", memlock.limit);
     ht_json_bool(json, "memlock_exempt", memlock.exempt);
-    if (ht_read_file("/proc/sys/vm/max_map_count", number, sizeof number) > 0)
-        ht_json_int(json, "max_map_count", strtoll(number, NULL, 10));
+    if (max_map_count)
+        ht_json_int(json, "max_map_count", max_map_count);
 }
 
 static void write_range(struct ht_text *json, uintptr_t address, size_t length)

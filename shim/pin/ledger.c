@@ -26,10 +26,10 @@ static uintptr_t tag_of(unsigned kind, uintptr_t key)
 /* Finds a cell in the window of `tag` that holds `wanted`, and makes it BUSY. Returns it, or -1. */
 static int claim(uintptr_t tag, uintptr_t wanted)
 {
-    unsigned first = (unsigned)(tag * UINT64_C(0x9e3779b97f4a7c15) >> (64 - CELL_BITS));
+    size_t first = ht_spread(tag, CELL_BITS);
 
     for (unsigned step = 0; step < WINDOW; step++) {
-        unsigned cell = (first + step) % CELLS;
+        size_t cell = (first + step) % CELLS;
         if (HT_LOAD(tags[cell]) == wanted && HT_CAS(tags[cell], wanted, BUSY))
             return (int)cell;
     }

@@ -18,7 +18,7 @@ struct ht_ledger_entry {
     uintptr_t address, length;
     uintptr_t caller; /* of the outermost watched call */
     uint32_t flags;
-    uint16_t call; /* enum ht_call_id */
+    uint16_t call; /* its id */
     uint8_t kind;
     uint8_t gpu; /* 1 + the ordinal, or 0 */
 };

@@ -165,16 +165,13 @@ HT_EXPORT int sigaction(int signal, const struct sigaction *action, struct sigac
 }
 
 /* libc's signal functions reach the kernel without calling the sigaction above. */
-static sighandler_t set_simple(const char *name, sighandler_t (**real)(int, sighandler_t), int signal,
-                               sighandler_t handler, int flags)
+static sighandler_t set_simple(sighandler_t (*real)(int, sighandler_t), int signal, sighandler_t handler,
+                               int flags)
 {
     struct sigaction action = {.sa_handler = handler, .sa_flags = flags}, former;
 
-    if (!(is_fronted(signal) || ht_interrupt_is_borrowed(signal)) || handler == SIG_ERR) {
-        if (!*real)
-            *real = ht_real_of_libc(name);
-        return (*real)(signal, handler);
-    }
+    if (!(is_fronted(signal) || ht_interrupt_is_borrowed(signal)) || handler == SIG_ERR)
+        return real(signal, handler);
     if (flags & SA_RESTART)
         sigaddset(&action.sa_mask, signal);
     if (HT_LOAD(interrupting) >> (signal - 1) & 1)
@@ -182,24 +179,12 @@ static sighandler_t set_simple(const char *name, sighandler_t (**real)(int, sigh
     return change(signal, &action, &former) == 0 ? former.sa_handler : SIG_ERR;
 }
 
-static sighandler_t (*real_signal)(int, sighandler_t), (*real_sysv_signal)(int, sighandler_t);
-
-void ht_dispositions_bind(void)
-{
-    real_signal = ht_real_of_libc("signal");
-    real_sysv_signal = ht_real_of_libc("sysv_signal");
-    ht_real_sigaction(SIGSEGV, NULL, NULL);
-}
-
 /* libc keeps this for its own signal function, where the shim cannot read it. */
 HT_EXPORT int siginterrupt(int number, int interrupts)
 {
-    static int (*real)(int, int);
     struct sigaction action;
+    int result = ((int (*)(int, int))ht_real_of_libc("siginterrupt"))(number, interrupts);
 
-    if (!real)
-        real = ht_real_of_libc("siginterrupt");
-    int result = real(number, interrupts);
     if (result != 0)
         return result;
     uint64_t bit = UINT64_C(1) << (number - 1);
@@ -212,16 +197,16 @@ HT_EXPORT int siginterrupt(int number, int interrupts)
 
 HT_EXPORT sighandler_t signal(int number, sighandler_t handler)
 {
-    return set_simple("signal", &real_signal, number, handler, SA_RESTART);
+    return set_simple(HT_LIBC(signal), number, handler, SA_RESTART);
 }
 
 HT_EXPORT sighandler_t sysv_signal(int number, sighandler_t handler)
 {
-    return set_simple("sysv_signal", &real_sysv_signal, number, handler, (int)(SA_RESETHAND | SA_NODEFER));
+    return set_simple(HT_LIBC(sysv_signal), number, handler, (int)(SA_RESETHAND | SA_NODEFER));
 }
 
 /* What "signal" means to a program compiled with -std=c11 and the like. */
 HT_EXPORT sighandler_t __sysv_signal(int number, sighandler_t handler)
 {
-    return set_simple("sysv_signal", &real_sysv_signal, number, handler, (int)(SA_RESETHAND | SA_NODEFER));
+    return set_simple(HT_LIBC(sysv_signal), number, handler, (int)(SA_RESETHAND | SA_NODEFER));
 }

@@ -5,9 +5,6 @@
 
 #include "shim/base/signals.h"
 
-/* Constructor. Finds libc's functions now, since programs call these from their handlers. */
-void ht_dispositions_bind(void);
-
 /* Constructor, and a forked child: this process owns the dispositions kept here. */
 void ht_dispositions_claim(int pid);
 

@@ -116,10 +116,7 @@ const struct ht_fault *ht_handled_enclosing(const ucontext_t *context)
  * signal unblocked has left a handler that blocks it. */
 static enum ht_force force_for(const struct ht_fault *fault)
 {
-    struct ht_thread_status status;
-
-    if (fault->blocks_signal && ht_thread_status(fault->tid, &status) &&
-        !(status.blocked >> (fault->signal - 1) & 1))
+    if (fault->blocks_signal && ht_thread_accepts(fault->tid, fault->signal))
         return HT_FORCE_NONE;
     return ht_thread_keeps_running(fault->tid) ? HT_FORCE_SIGNAL : HT_FORCE_NONE;
 }

@@ -58,21 +58,12 @@ static void log_arrival(void *argument)
     HT_STORE(arrival->busy, 0);
 }
 
-static bool read_pending(char *line, void *pending)
-{
-    if (strncmp(line, "ShdPnd:", strlen("ShdPnd:")) != 0)
-        return true;
-    *(uint64_t *)pending = strtoull(line + strlen("ShdPnd:"), NULL, 16);
-    return false;
-}
-
 /* One that is stopped, or waits for a core, has not run its handler yet. */
 static bool is_signalled(const struct ht_process *other, int signal)
 {
     char path[32];
-    uint64_t pending = 0;
+    uint64_t pending = ht_file_number(HT_FORMAT(path, "/proc/%d/status", other->pid), "ShdPnd:", 16, 0);
 
-    ht_each_line(HT_FORMAT(path, "/proc/%d/status", other->pid), read_pending, &pending);
     return pending >> (signal - 1) & 1 || HT_LOAD(other->signal);
 }
 
@@ -159,21 +150,20 @@ void ht_termination_forget(void)
     arrivals[0].busy = arrivals[1].busy = 0;
 }
 
-struct search {
-    int signal;
-    bool found;
-};
-
-static bool accepts(const char *name, void *context)
+/* Sets `*signal` to 0 at a thread that is stuck, and may have been given it. */
+static bool look_for_taker(int tid, void *context)
 {
-    struct search *search = context;
-    struct ht_thread_status status;
-    struct ht_task task;
-    int tid = (int)strtol(name, NULL, 10);
+    int *signal = context;
 
-    search->found = ht_task_read(ht_identity.pid, tid, &task) && task.state == 'D' &&
-                    ht_thread_status(tid, &status) && !(status.blocked >> (search->signal - 1) & 1);
-    return !search->found;
+    if (ht_thread_state(tid) == 'D' && ht_thread_accepts(tid, *signal))
+        *signal = 0;
+    return *signal;
+}
+
+static bool has_stuck_taker(int signal)
+{
+    ht_each_thread(look_for_taker, &signal);
+    return !signal;
 }
 
 void ht_termination_watch(void)
@@ -184,16 +174,16 @@ void ht_termination_watch(void)
     if (ht_identity.pid == 1 || sigpending(&pending) != 0)
         return;
     for (size_t i = 0; i < HT_COUNT(signals); i++) {
-        struct search search = {.signal = signals[i]};
+
         struct sigaction action = ht_disposition_of(signals[i]), real;
 
         pending_ticks[i] = sigismember(&pending, signals[i]) ? pending_ticks[i] + 1 : 0;
         if (pending_ticks[i] < 2 || ht_real_sigaction(signals[i], NULL, &real) != 0 ||
             real.sa_sigaction != on_termination)
             continue;
-        ht_each_entry("/proc/self/task", accepts, &search);
+
         bool handled = ht_is_handler(&action);
-        if (!search.found || (handled ? pending_ticks[i] > 2 : !ht_process_claim_end()))
+        if (!has_stuck_taker(signals[i]) || (handled ? pending_ticks[i] > 2 : !ht_process_claim_end()))
             continue;
         HT_STORE(ht_process->signal, (uint32_t)signals[i]);
         static struct arrival arrival;

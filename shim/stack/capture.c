@@ -81,24 +81,6 @@ static void on_signal(int signal, siginfo_t *info, void *context)
     errno = saved;
 }
 
-static bool parse_status(char *line, void *context)
-{
-    struct ht_thread_status *status = context;
-    if (strncmp(line, "SigBlk:", strlen("SigBlk:")) == 0)
-        status->blocked = strtoull(line + strlen("SigBlk:"), NULL, 16);
-    if (strncmp(line, "voluntary_ctxt_switches:", strlen("voluntary_ctxt_switches:")) == 0)
-        status->sleeps = strtoull(line + strlen("voluntary_ctxt_switches:"), NULL, 10);
-    return true;
-}
-
-bool ht_thread_status(int tid, struct ht_thread_status *status)
-{
-    char path[64];
-    *status = (struct ht_thread_status){.sleeps = UINT64_MAX};
-    ht_each_line(HT_FORMAT(path, "/proc/self/task/%d/status", tid), parse_status, status);
-    return status->sleeps != UINT64_MAX;
-}
-
 static bool send_signal(int tid, int signal)
 {
     siginfo_t info = {.si_signo = signal, .si_code = SI_QUEUE};
@@ -112,12 +94,10 @@ static bool send_signal(int tid, int signal)
  */
 static bool interrupt(int tid, bool hold)
 {
-    struct ht_thread_status status;
     int signal = ht_interrupt_borrow(on_signal);
 
     /* A thread that blocks the signal might collect it with sigwait. */
-    if (!signal || HT_LOAD(request.answers) != request.expected || !ht_thread_status(tid, &status) ||
-        status.blocked >> (signal - 1) & 1)
+    if (!signal || HT_LOAD(request.answers) != request.expected || !ht_thread_accepts(tid, signal))
         return false;
     request.hold = hold;
     HT_STORE(request.wanted, (uint32_t)tid);
@@ -194,14 +174,11 @@ static bool is_inferred(const struct ht_stack *stack)
 
 void ht_capture(int tid, const struct ht_slot *slot, enum ht_force force, struct ht_capture *capture)
 {
-    struct ht_task task;
-
     *capture = (struct ht_capture){.syscall = -1};
     bool asleep = capture_asleep(tid, slot, force == HT_FORCE_NONE ? 20 : 1, capture);
     if (asleep && (force != HT_FORCE_HOLD || !is_inferred(&capture->stack)))
         return;
-    if (force != HT_FORCE_NONE && ht_task_read(ht_identity.pid, tid, &task) &&
-        (task.state == 'R' || (task.state == 'S' && force == HT_FORCE_HOLD)) &&
+    if (force != HT_FORCE_NONE && strchr(force == HT_FORCE_HOLD ? "RS" : "R", ht_thread_state(tid)) &&
         interrupt(tid, force == HT_FORCE_HOLD)) {
         ht_interruption_unwind(&request.answer, slot, &capture->stack);
         capture->sp = request.answer.registers.value[HT_REG_SP];
@@ -223,13 +200,12 @@ uintptr_t ht_capture_sleeping_sp(int tid)
 
 bool ht_thread_keeps_running(int tid)
 {
-    struct ht_thread_status before, after;
+    uint64_t sleeps = ht_thread_sleeps(tid);
 
-    ht_thread_status(tid, &before);
     for (int tries = 0; tries < 10; tries++, ht_sleep_ms(2))
         if (ht_capture_sleeping_sp(tid))
             return false;
-    return ht_thread_status(tid, &after) && after.sleeps == before.sleeps;
+    return sleeps != UINT64_MAX && ht_thread_sleeps(tid) == sleeps;
 }
 
 uintptr_t ht_capture_sp(int tid)

@@ -45,13 +45,6 @@ uintptr_t ht_capture_sleeping_sp(int tid);
 /* Says whether a thread's stack is known for certain, and has no frame of the shim's. */
 bool ht_capture_shows_no_wrapper(int tid);
 
-/* From /proc/self/task/TID/status. */
-struct ht_thread_status {
-    uint64_t blocked; /* bit n - 1 is signal n */
-    uint64_t sleeps;  /* voluntary context switches */
-};
-bool ht_thread_status(int tid, struct ht_thread_status *status);
-
 /* Watches a thread for a moment. Returns true if it never slept, so that a signal is harmless. */
 bool ht_thread_keeps_running(int tid);
 

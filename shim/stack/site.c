@@ -55,7 +55,7 @@ static bool is_here(const struct ht_site *site)
 
 const struct ht_site *ht_site_here(uintptr_t frame, uintptr_t key)
 {
-    struct ht_site *first = &sites[(frame + key * 31) * UINT64_C(0x9e3779b97f4a7c15) >> (64 - SITE_BITS)];
+    struct ht_site *first = &sites[ht_spread(frame + key * 31, SITE_BITS)];
 
     for (struct ht_site *site = first; site < first + PROBES; site++) {
         uintptr_t seen = HT_LOAD(site->frame);

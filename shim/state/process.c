@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -88,6 +89,41 @@ bool ht_thread_is_ours(int tid)
         if (HT_LOAD(ht_own_tids[i]) == tid)
             return true;
     return false;
+}
+
+struct listing {
+    bool (*visit)(int tid, void *context);
+    void *context;
+    bool stopped;
+};
+
+static bool visit_thread(const char *name, void *context)
+{
+    struct listing *listing = context;
+    int tid = (int)strtol(name, NULL, 10);
+
+    listing->stopped = !ht_thread_is_ours(tid) && !listing->visit(tid, listing->context);
+    return !listing->stopped;
+}
+
+bool ht_each_thread(bool (*visit)(int tid, void *context), void *context)
+{
+    struct listing listing = {visit, context, .stopped = true};
+
+    ht_each_entry("/proc/self/task", visit_thread, &listing);
+    return !listing.stopped;
+}
+
+char ht_thread_state(int tid)
+{
+    struct ht_task task;
+    return (char)(ht_task_read(ht_identity.pid, tid, &task) ? task.state : 'X');
+}
+
+int64_t ht_program_cpu_ns(void)
+{
+    return ht_process_cpu_ns() - ht_thread_cpu_ns(ht_own_tids[HT_THREAD_WATCHDOG]) -
+           ht_thread_cpu_ns(ht_own_tids[HT_THREAD_WRITER]);
 }
 
 void ht_process_forget(void)

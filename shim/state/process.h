@@ -27,6 +27,16 @@ enum { HT_THREAD_WRITER, HT_THREAD_WATCHDOG, HT_THREAD_EXIT, HT_OWN_THREADS };
 extern int ht_own_tids[HT_OWN_THREADS];
 bool ht_thread_is_ours(int tid);
 
+/* Any context. Calls `visit` for each of the program's threads, until it returns false. Returns true if it
+ * got through them all, which without /proc it does not. */
+bool ht_each_thread(bool (*visit)(int tid, void *context), void *context);
+
+/* Any context. Returns a thread's letter of proc(5), which is X if it has ended. */
+char ht_thread_state(int tid);
+
+/* Any context. Returns the CPU time of all the program's threads. */
+int64_t ht_program_cpu_ns(void);
+
 /* Slow path. Loads the settings and fills in the identity, once. */
 void ht_identify(void);
 

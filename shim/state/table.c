@@ -73,7 +73,7 @@ static bool sweep(const char *name, void *prefix)
     char other[sizeof path];
     struct stat status;
 
-    if (strncmp(name, prefix, strlen(prefix)) != 0)
+    if (!ht_starts_with(name, prefix))
         return true;
     int fd = open(HT_FORMAT(other, DIRECTORY "/%s", name), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0)

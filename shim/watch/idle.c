@@ -23,8 +23,7 @@ static bool has_worked(int64_t now)
 {
     int64_t before = idle.cpu_ns;
 
-    idle.cpu_ns = ht_process_cpu_ns() - ht_thread_cpu_ns(ht_own_tids[HT_THREAD_WATCHDOG]) -
-                  ht_thread_cpu_ns(ht_own_tids[HT_THREAD_WRITER]);
+    idle.cpu_ns = ht_program_cpu_ns();
     idle.work_ns += idle.cpu_ns - before - (now - idle.now) * TRICKLE_NS_PER_MS;
     bool worked = idle.work_ns >= WORK_NS || ht_completed_at() > idle.since || !idle.now;
     if (worked || idle.work_ns < 0)

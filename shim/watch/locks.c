@@ -44,7 +44,7 @@ static bool add_lock(char *line, void *context)
     char *word[LOCK_WORDS], path[64], file[512] = "";
     struct ht_task task;
 
-    if (list->descriptor && strncmp(line, "lock:", strlen("lock:")) != 0)
+    if (list->descriptor && !ht_starts_with(line, "lock:"))
         return true;
     if (ht_split(line + (list->descriptor ? strlen("lock:") : 0), word, LOCK_WORDS) < LOCK_WORDS ||
         !strstr("FLOCK POSIX OFDLCK", word[KIND]) || !strchr(word[DEVICE], ':') ||
@@ -95,11 +95,8 @@ void ht_json_held_locks(struct ht_text *json, int tid)
 /* Not by stat, which waits for the file's server. Linux tells it from 5.14. */
 static unsigned long inode_of(int tid, int fd)
 {
-    char path[64], text[256];
-
-    ht_read_file(HT_FORMAT(path, "/proc/self/task/%d/fdinfo/%d", tid, fd), text, sizeof text);
-    const char *line = strstr(text, "\nino:");
-    return line ? strtoul(line + strlen("\nino:"), NULL, 10) : 0;
+    char path[64];
+    return ht_file_number(HT_FORMAT(path, "/proc/self/task/%d/fdinfo/%d", tid, fd), "ino:", 10, 0);
 }
 
 void ht_json_lock_wait(struct ht_text *json, int tid, bool by_fcntl, const uintptr_t *arguments)

@@ -50,23 +50,14 @@ static uint64_t read_cgroup(struct cgroup *cgroup)
     return tightest;
 }
 
-static bool read_oom_count(char *line, void *count)
-{
-    if (strncmp(line, "oom_kill ", strlen("oom_kill ")) == 0)
-        *(long *)count = strtol(line + strlen("oom_kill "), NULL, 10);
-    return true;
-}
-
 long ht_oom_kills(void)
 {
     struct cgroup cgroup;
     char path[sizeof cgroup.directory + 32];
-    long count = -1;
 
     read_cgroup(&cgroup);
     HT_FORMAT(path, "%s/memory.%s", cgroup.directory, cgroup.legacy ? "oom_control" : "events");
-    ht_each_line(path, read_oom_count, &count);
-    return count;
+    return (long)ht_file_number(path, "oom_kill ", 10, (uint64_t)-1);
 }
 
 void ht_memory_publish(void)

@@ -60,7 +60,7 @@ static void build_environment(unsigned call)
         ht_text_bytes(&text, "", 1);
     }
     for (char **entry = environ; entry && *entry && count < MAX_VARIABLES - 1; entry++)
-        if (strncmp(*entry, "LD_PRELOAD=", strlen("LD_PRELOAD=")) != 0)
+        if (!ht_starts_with(*entry, "LD_PRELOAD="))
             run.environment[count++] = *entry;
     run.environment[count] = NULL;
 }

@@ -210,8 +210,7 @@ static bool others_compute(int64_t waiting_ns)
 {
     int64_t before = sampler.process_cpu_ns;
 
-    sampler.process_cpu_ns = ht_process_cpu_ns() - ht_thread_cpu_ns(ht_own_tids[HT_THREAD_WATCHDOG]) -
-                             ht_thread_cpu_ns(ht_own_tids[HT_THREAD_WRITER]);
+    sampler.process_cpu_ns = ht_program_cpu_ns();
     if (!before || waiting_ns < 0)
         return false;
     sampler.work_ns += sampler.process_cpu_ns - before - waiting_ns - sampler.elapsed * 20000;

@@ -109,11 +109,11 @@ static void describe_descriptor(struct ht_text *json, int tid, int fd, bool in_p
     ht_json_int(json, "fd", fd);
     if (ht_now_ms() >= deadline)
         return;
-    if (strncmp(file, "socket:[", strlen("socket:[")) == 0) {
+    if (ht_starts_with(file, "socket:[")) {
         unsigned long peer = ht_json_socket(json, strtoul(file + strlen("socket:["), NULL, 10));
         if (peer)
             ht_json_peers(json, HT_FORMAT(file, "socket:[%ld]", (long)peer), S_IRUSR | S_IWUSR, deadline);
-    } else if ((in_pipe || strncmp(file, "pipe:[", strlen("pipe:[")) == 0) && lstat(path, &link) == 0) {
+    } else if ((in_pipe || ht_starts_with(file, "pipe:[")) && lstat(path, &link) == 0) {
         ht_json_peers(json, file, link.st_mode & S_IRUSR ? S_IWUSR : S_IRUSR, deadline);
     }
 }

@@ -26,7 +26,7 @@ struct thread {
     int tid;
     char states[SAMPLES + 1];
     uint32_t calls; /* changes when it enters or completes one */
-    uint32_t sleeps;
+    uint64_t sleeps;
     int64_t cpu_ns;
 };
 
@@ -59,7 +59,6 @@ static uint32_t calls_of(int tid)
 static void take_stack(const struct thread *thread, const struct ht_slot *slot, struct ht_capture *capture)
 {
     const struct ht_snapshot *what = shot.what;
-    struct ht_thread_status status;
 
     if (what->interruption && what->interruption->tid == thread->tid) {
         *capture = (struct ht_capture){.how = "signal", .syscall = -1};
@@ -68,7 +67,7 @@ static void take_stack(const struct thread *thread, const struct ht_slot *slot, 
         return;
     }
     bool kept_running = strspn(thread->states, "R") == strlen(thread->states) &&
-                        ht_thread_status(thread->tid, &status) && (uint32_t)status.sleeps == thread->sleeps;
+                        ht_thread_sleeps(thread->tid) == thread->sleeps;
     enum ht_force force = what->ending ? HT_FORCE_HOLD : kept_running ? HT_FORCE_SIGNAL : HT_FORCE_NONE;
     ht_capture(thread->tid, slot,
                ht_now_ms() - shot.began > what->interval + SIGNALLING_MS ? HT_FORCE_NONE : force, capture);
@@ -88,10 +87,8 @@ static void describe_sleep(struct ht_text *json, int tid, const struct ht_watch 
 
 static bool has_slept_on(const struct thread *thread)
 {
-    struct ht_thread_status status;
-
     return shot.interval_us && strspn(thread->states, "S") == SAMPLES &&
-           ht_thread_status(thread->tid, &status) && (uint32_t)status.sleeps == thread->sleeps;
+           ht_thread_sleeps(thread->tid) == thread->sleeps;
 }
 
 static void describe_thread(struct ht_text *json, const struct thread *thread)
@@ -188,16 +185,13 @@ static void sample_threads(void)
 {
     int samples = shot.what->interval ? SAMPLES : 1;
     int64_t start = ht_now_us();
-    struct ht_thread_status status;
-    struct ht_task task;
 
     for (int sample = 0; sample < samples; sample++) {
         ht_sleep_ms(sample ? shot.what->interval / (SAMPLES - 1) : 0);
         for (struct thread *thread = shot.threads; thread < shot.threads + shot.count; thread++) {
-            thread->states[sample] =
-                (char)(ht_task_read(ht_identity.pid, thread->tid, &task) ? task.state : 'X');
+            thread->states[sample] = ht_thread_state(thread->tid);
             if (sample == 0 && shot.what->interval) {
-                thread->sleeps = ht_thread_status(thread->tid, &status) ? (uint32_t)status.sleeps : 0;
+                thread->sleeps = ht_thread_sleeps(thread->tid);
                 thread->calls = calls_of(thread->tid);
                 thread->cpu_ns = ht_thread_cpu_ns(thread->tid);
             } else if (sample == SAMPLES - 1) {
@@ -233,14 +227,11 @@ static void log_batch(void)
     shot.count = 0;
 }
 
-static bool list_thread(const char *name, void *context __attribute__((unused)))
+static bool list_thread(int tid, void *context __attribute__((unused)))
 {
-    int tid = (int)strtol(name, NULL, 10);
-
     if (shot.count == MAX_THREADS)
         log_batch();
-    if (!ht_thread_is_ours(tid))
-        shot.threads[shot.count++] = (struct thread){.tid = tid};
+    shot.threads[shot.count++] = (struct thread){.tid = tid};
     return true;
 }
 
@@ -251,7 +242,7 @@ bool ht_snapshot_log(const struct ht_snapshot *snapshot)
     shot.stuck = false;
     shot.search_ms = snapshot->interval ? SEARCH_MS : HURRIED_SEARCH_MS;
     shot.began = ht_now_ms();
-    ht_each_entry("/proc/self/task", list_thread, NULL);
+    ht_each_thread(list_thread, NULL);
     log_batch();
     ht_log_want_facts();
     return shot.stuck;
@@ -277,7 +268,6 @@ void ht_json_interrupted(struct ht_text *json, const struct ht_interruption *whe
 
 void ht_snapshot_rehearse(void)
 {
-    struct ht_thread_status status;
     struct ht_capture capture;
     char link[8];
 
@@ -285,7 +275,7 @@ void ht_snapshot_rehearse(void)
     ht_prefault(record, sizeof record);
     ht_capture_prefault();
     ht_image_open(true);
-    ht_thread_status(ht_gettid(), &status);
+    ht_thread_sleeps(ht_gettid());
     ht_capture(ht_gettid(), NULL, HT_FORCE_NONE, &capture);
     ht_image_close();
     ht_thread_cpu_ns(ht_identity.pid);

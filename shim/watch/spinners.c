@@ -51,14 +51,13 @@ static void add_range(const struct ht_module *module, void *context __attribute_
 }
 
 /* Keeps the entries that are there, since they hold the last tick's clocks. */
-static bool add_thread(const char *name, void *context __attribute__((unused)))
+static bool add_thread(int tid, void *context __attribute__((unused)))
 {
-    int tid = (int)strtol(name, NULL, 10);
     unsigned i = 0;
 
     while (i < survey.thread_count && survey.threads[i].tid != tid)
         i++;
-    if (i == survey.thread_count && !ht_thread_is_ours(tid))
+    if (i == survey.thread_count)
         survey.threads[survey.thread_count++] = (struct thread){.tid = tid};
     return survey.thread_count < MAX_THREADS;
 }
@@ -79,20 +78,12 @@ static bool is_in_runtime(const struct ht_stack *stack)
  * time counts as work. Returns false for one that is found at work. */
 static bool look_at(struct thread *thread)
 {
-    struct ht_task task;
-
-    if (!thread->never_slept || !ht_task_read(ht_identity.pid, thread->tid, &task) || task.state != 'R')
+    if (!thread->never_slept || ht_thread_state(thread->tid) != 'R')
         return true;
     ht_capture(thread->tid, NULL, HT_FORCE_SIGNAL, &survey.capture);
     if (!survey.capture.how || strcmp(survey.capture.how, "signal") != 0)
         return true;
     return thread->spins = is_in_runtime(&survey.capture.stack);
-}
-
-static uint64_t sleeps_of(const struct thread *thread)
-{
-    struct ht_thread_status status;
-    return ht_thread_status(thread->tid, &status) ? status.sleeps : 0;
 }
 
 static bool finds_no_work(bool (*skip)(int tid))
@@ -101,7 +92,7 @@ static bool finds_no_work(bool (*skip)(int tid))
     bool idle = true;
 
     for (struct thread *thread = survey.threads; thread < survey.threads + survey.thread_count; thread++)
-        thread->never_slept = thread->cpu_ns && sleeps_of(thread) == thread->sleeps;
+        thread->never_slept = thread->cpu_ns && ht_thread_sleeps(thread->tid) == thread->sleeps;
     ht_image_open(HT_LOAD(ht_process->registering) != 0);
     for (int round = 0; idle && round < ROUNDS && ht_now_ms() < deadline; round++) {
         ht_sleep_ms(round ? 2 : 0); /* so that the threads have moved on */
@@ -123,14 +114,15 @@ int64_t ht_spinners_cpu_ns(bool (*skip)(int tid), bool continued)
     if (!survey.has_runtime)
         return -1;
     if (survey.thread_count < MAX_THREADS)
-        ht_each_entry("/proc/self/task", add_thread, NULL);
+        ht_each_thread(add_thread, NULL);
     if (!finds_no_work(skip))
         return -1;
     for (struct thread *thread = survey.threads; thread < survey.threads + survey.thread_count; thread++) {
         int64_t clock = ht_thread_cpu_ns(thread->tid);
         if (thread->spins && thread->cpu_ns && clock > thread->cpu_ns)
             sum += clock - thread->cpu_ns;
-        *thread = (struct thread){.tid = thread->tid, .cpu_ns = clock, .sleeps = sleeps_of(thread)};
+        *thread =
+            (struct thread){.tid = thread->tid, .cpu_ns = clock, .sleeps = ht_thread_sleeps(thread->tid)};
     }
     return sum;
 }

@@ -79,24 +79,13 @@ static void stop_own(size_t count)
     }
 }
 
-static bool is_not_the_programs(const char *name, void *found)
+/* The first thread stays listed, and so do the kernel's workers for io_uring. */
+static bool has_left(int tid, void *context __attribute__((unused)))
 {
-    int tid = (int)strtol(name, NULL, 10);
     struct ht_task task;
 
-    if (tid == ht_identity.pid)
-        *(bool *)found = ht_task_read(tid, tid, &task) && task.state != 'Z';
-    else
-        *(bool *)found = !ht_thread_is_ours(tid) &&
-                         !(ht_task_read(ht_identity.pid, tid, &task) && strncmp(task.name, "iou-", 4) == 0);
-    return !*(bool *)found;
-}
-
-static bool program_has_threads(void)
-{
-    bool found = true; /* if /proc does not say */
-    ht_each_entry("/proc/self/task", is_not_the_programs, &found);
-    return found;
+    ht_task_read(ht_identity.pid, tid, &task);
+    return tid == ht_identity.pid ? !task.state || task.state == 'Z' : ht_starts_with(task.name, "iou-");
 }
 
 /* A process whose main thread left by pthread_exit ends with its last thread, which ours would prevent. They
@@ -107,7 +96,7 @@ static void *await_last_thread(void *unused)
     /* Twice, since a listing can miss a thread that is born while its parent ends. */
     for (uint32_t seen = HT_LOAD(exit_thread.departures), quiet = 0; quiet < 2;
          seen = HT_LOAD(exit_thread.departures)) {
-        quiet = program_has_threads() ? 0 : quiet + 1;
+        quiet = ht_each_thread(has_left, NULL) ? quiet + 1 : 0;
         ht_futex_wait(&exit_thread.departures, seen, quiet ? 1 : RECOUNT_MS);
     }
     pthread_sigmask(SIG_SETMASK, &exit_thread.mask, NULL);

@@ -34,7 +34,7 @@ struct ht_settings ht_settings = {.class_timeout = {TIMEOUT / 2, TIMEOUT, TIMEOU
 struct ht_identity ht_identity = {.pid = PID};
 static struct ht_node node;
 struct ht_node *ht_node = &node;
-int ht_own_tids[HT_OWN_THREADS];
+
 uint32_t ht_untimed_threads;
 
 static struct ht_slot slots[THREADS];
@@ -53,10 +53,10 @@ int64_t ht_now_ms(void)
 
 int64_t ht_thread_cpu_ns(int tid)
 {
-    return tid ? 1 + cpu_ns[tid - PID] : 0;
+    return 1 + cpu_ns[tid - PID];
 }
 
-int64_t ht_process_cpu_ns(void)
+int64_t ht_program_cpu_ns(void)
 {
     int64_t sum = 1 + unwatched_cpu_ns;
     for (int i = 0; i < THREADS; i++)

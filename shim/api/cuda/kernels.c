@@ -41,7 +41,7 @@ static const char *ask_for_name(const void *driver, uintptr_t kernel)
 
 const char *ht_kernel_name(const void *driver, uintptr_t kernel)
 {
-    struct kernel *known = &kernels[kernel * UINT64_C(0x9e3779b97f4a7c15) >> (64 - KERNEL_BITS)];
+    struct kernel *known = &kernels[ht_spread(kernel, KERNEL_BITS)];
     uintptr_t before = HT_LOAD(known->handle);
     const char *name = HT_LOAD(known->name);
 

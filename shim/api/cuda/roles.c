@@ -258,7 +258,7 @@ static void note_success(const struct open_call *open, enum ht_cuda_role role,
 static bool note_query(uintptr_t handle, bool complete)
 {
     static bool pending[1 << QUERY_BITS];
-    bool *flag = &pending[handle * UINT64_C(0x9e3779b97f4a7c15) >> (64 - QUERY_BITS)], was = HT_LOAD(*flag);
+    bool *flag = &pending[ht_spread(handle, QUERY_BITS)], was = HT_LOAD(*flag);
 
     if (was == complete)
         HT_STORE(*flag, !complete);

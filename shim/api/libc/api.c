@@ -14,7 +14,7 @@ static void at_load(void)
 {
     bool faults = ht_early_switch("HANGTRAP_FAULTS", true);
     ht_exit_install();
-    ht_dispositions_bind();
+
     ht_dispositions_claim(ht_identity.pid);
     ht_program_threads_install(faults);
     if (faults)

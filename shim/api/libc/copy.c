@@ -41,10 +41,7 @@ static __attribute__((noinline, cold)) void log_bad_copy(const char *name, const
     HT_EXPORT ssize_t name(pid_t pid, const struct iovec *local, unsigned long local_count,             \
                            const struct iovec *remote, unsigned long remote_count, unsigned long flags) \
     {                                                                                                   \
-        static __typeof__(name) *real;                                                                  \
-        if (!HT_LOAD(real))                                                                             \
-            HT_STORE(real, ht_real_of_libc(#name));                                                     \
-        ssize_t result = real(pid, local, local_count, remote, remote_count, flags);                    \
+        ssize_t result = HT_LIBC(name)(pid, local, local_count, remote, remote_count, flags);           \
         if (result < 0 && errno == EFAULT && local_count > 0 && ht_is_inside(ht_self)) {                \
             log_bad_copy(#name, local);                                                                 \
             errno = EFAULT;                                                                             \

@@ -14,27 +14,8 @@
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdlib.h>
-#include <sys/syscall.h>
+
 #include <unistd.h>
-
-static struct {
-    void (*_exit)(int), (*quick_exit)(int);
-    int (*execve)(const char *, char *const[], char *const[]);
-    int (*execvpe)(const char *, char *const[], char *const[]);
-    int (*fexecve)(int, char *const[], char *const[]);
-} real;
-
-/* Early, because these are called after vfork and from signal handlers, where the loader must not be. */
-static void bind(void)
-{
-    if (real.fexecve)
-        return;
-    real._exit = ht_real_of_libc("_exit");
-    real.quick_exit = ht_real_of_libc("quick_exit");
-    real.execve = ht_real_of_libc("execve");
-    real.execvpe = ht_real_of_libc("execvpe");
-    real.fexecve = ht_real_of_libc("fexecve");
-}
 
 static int quick_code;
 
@@ -45,17 +26,14 @@ static void before_quick_exit(void)
 
 void ht_exit_install(void)
 {
-    bind();
     at_quick_exit(before_quick_exit);
 }
 
 HT_EXPORT void _exit(int code)
 {
     ht_process_exit(code);
-    if (real._exit)
-        real._exit(code);
-    for (;;)
-        syscall(SYS_exit_group, code);
+    HT_LIBC(_exit)(code);
+    __builtin_unreachable();
 }
 
 HT_EXPORT void _Exit(int code)
@@ -65,16 +43,14 @@ HT_EXPORT void _Exit(int code)
 
 HT_EXPORT void quick_exit(int code)
 {
-    bind();
     quick_code = code;
-    real.quick_exit(code);
-    _exit(code);
+    HT_LIBC(quick_exit)(code);
+    __builtin_unreachable();
 }
 
 /* To its neighbours, a process that has become another program would look dead. */
 static void before_exec(void)
 {
-    bind();
     if (!ht_process_is_watched())
         return;
     ht_process_await_end(); /* an exec would end the thread that is delivering a fatal signal */
@@ -93,19 +69,19 @@ static int after_exec(int result)
 HT_EXPORT int execve(const char *path, char *const argv[], char *const environment[])
 {
     before_exec();
-    return after_exec(real.execve(path, argv, environment));
+    return after_exec(HT_LIBC(execve)(path, argv, environment));
 }
 
 HT_EXPORT int execvpe(const char *file, char *const argv[], char *const environment[])
 {
     before_exec();
-    return after_exec(real.execvpe(file, argv, environment));
+    return after_exec(HT_LIBC(execvpe)(file, argv, environment));
 }
 
 HT_EXPORT int fexecve(int fd, char *const argv[], char *const environment[])
 {
     before_exec();
-    return after_exec(real.fexecve(fd, argv, environment));
+    return after_exec(HT_LIBC(fexecve)(fd, argv, environment));
 }
 
 HT_EXPORT int execv(const char *path, char *const argv[])

@@ -13,12 +13,10 @@ struct ht_route ht_before_dlvsym(void *handle, const char *name, const char *ver
 
 struct ht_route ht_before_dlopen(const char *path, int flags)
 {
-    static void *real;
-    if (!HT_LOAD(real))
-        HT_STORE(real, ht_real_of_libc("dlopen"));
+
     if (path && !(flags & RTLD_NOLOAD))
         ht_rank_check_library(path);
-    return (struct ht_route){real, NULL};
+    return (struct ht_route){HT_LIBC(dlopen), NULL};
 }
 
 /* dlopen does not return through the shim, so what it brought along is noticed at the lookup that follows. */

@@ -7,11 +7,7 @@
 HT_EXPORT void __cxa_finalize(void *object);
 void __cxa_finalize(void *object)
 {
-    static __typeof__(__cxa_finalize) *real;
-
-    if (!HT_LOAD(real))
-        HT_STORE(real, ht_real_of_libc("__cxa_finalize"));
-    real(object);
+    HT_LIBC(__cxa_finalize)(object);
     ht_bindings_forget();
 }
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */

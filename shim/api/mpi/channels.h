@@ -55,7 +55,7 @@ static inline int32_t ht_mpi_channel_peer(uint64_t key)
 /* Returns the entry where a key most likely is. */
 static inline struct ht_mpi_channel *ht_mpi_channel_home(uint64_t key)
 {
-    return &ht_mpi_channels[key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - HT_MPI_CHANNEL_BITS)];
+    return &ht_mpi_channels[ht_spread(key, HT_MPI_CHANNEL_BITS)];
 }
 
 /* Any context. Returns a key's entry, or NULL. */

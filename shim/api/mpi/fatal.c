@@ -73,14 +73,11 @@ static __attribute__((noinline)) void notice_fatal_error(void)
 
 HT_EXPORT int fflush(FILE *stream)
 {
-    static __typeof__(fflush) *real;
 
-    if (!HT_LOAD(real))
-        HT_STORE(real, ht_real_of_libc("fflush"));
     if (stream == stderr && ht_mpi_holds(__builtin_return_address(0))) {
         int saved = errno;
         notice_fatal_error();
         errno = saved;
     }
-    return real(stream);
+    return HT_LIBC(fflush)(stream);
 }

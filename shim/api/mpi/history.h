@@ -24,7 +24,7 @@ static inline uint64_t ht_mpi_site_key(const struct ht_call *call)
 
 static inline struct ht_mpi_site *ht_mpi_site_place(uint64_t key)
 {
-    return &ht_mpi_sites[key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - HT_MPI_SITE_BITS)];
+    return &ht_mpi_sites[ht_spread(key, HT_MPI_SITE_BITS)];
 }
 
 /* Slow path, for a site that is new or has lost its first choice. */

@@ -182,7 +182,7 @@ static void extend_options(char **argv, const char *library)
         bool hydra = strcmp(option, "genv") == 0 || strcmp(option, "env") == 0;
         if (option == argv[0] || (!hydra && strcmp(option, "x") != 0))
             continue;
-        if (strncmp(argv[1], PRELOAD_IS, strlen(PRELOAD_IS)) == 0)
+        if (ht_starts_with(argv[1], PRELOAD_IS))
             argv[1] = (char *)ht_sprintf(PRELOAD_IS "%s", ht_preload_with(strchr(argv[1], '=') + 1, library));
         else if (hydra && strcmp(argv[1], "LD_PRELOAD") == 0 && argv[2])
             argv[2] = (char *)ht_preload_with(argv[2], library);
