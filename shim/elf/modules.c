@@ -3,6 +3,7 @@
 #include "shim/base/peek.h"
 #include "shim/base/program.h"
 #include "shim/base/system.h"
+#include "shim/elf/objects.h"
 
 #include <link.h>
 #include <string.h>
@@ -23,22 +24,17 @@ static struct cached {
 static unsigned cache_next;
 static uint32_t cache_busy;
 
-/* Returns the address of the executable's entry in the loader's list. */
-static uintptr_t first_link(void)
-{
-    const ElfW(Phdr) *headers = (const ElfW(Phdr) *)getauxval(AT_PHDR);
-    uintptr_t bias = 0, dynamic = 0;
+struct walk {
+    struct link_map link;
+    int steps;
+    struct ht_window *window; /* or NULL */
+};
 
-    for (size_t i = 0; headers && i < getauxval(AT_PHNUM); i++) {
-        if (headers[i].p_type == PT_PHDR)
-            bias = (uintptr_t)headers - headers[i].p_vaddr;
-        else if (headers[i].p_type == PT_DYNAMIC)
-            dynamic = headers[i].p_vaddr;
-    }
-    for (const ElfW(Dyn) *entry = (const ElfW(Dyn) *)(bias + dynamic); dynamic && entry->d_tag; entry++)
-        if (entry->d_tag == DT_DEBUG && entry->d_un.d_ptr)
-            return (uintptr_t)((const struct r_debug *)entry->d_un.d_ptr)->r_map;
-    return 0;
+static bool step(struct walk *walk)
+{
+    uintptr_t next = (uintptr_t)(walk->steps ? walk->link.l_next : ht_first_map());
+    return walk->steps++ < MAX_MODULES && next &&
+           ht_peek_through(walk->window, next, &walk->link, sizeof walk->link);
 }
 
 static void read_build_id(struct ht_module *module, const ElfW(Phdr) * header)
@@ -123,40 +119,27 @@ static bool load(const struct link_map *link, struct ht_module *module)
     return segments > 0;
 }
 
-void ht_modules_each(bool (*visit)(const struct ht_module *module, void *context), void *context)
+void ht_modules_each(bool (*is_wanted)(const char *file),
+                     bool (*visit)(const struct ht_module *module, void *context), void *context)
 {
-    struct link_map link = {.l_next = (struct link_map *)first_link()};
-    struct ht_module module;
-
-    for (int i = 0; i < MAX_MODULES && link.l_next && ht_peek((uintptr_t)link.l_next, &link, sizeof link);
-         i++)
-        if (load(&link, &module) && !visit(&module, context))
-            return;
-}
-
-void ht_modules_named(bool (*is_wanted)(const char *file),
-                      void (*visit)(const struct ht_module *module, void *context), void *context)
-{
-    struct link_map link = {.l_next = (struct link_map *)first_link()};
     struct ht_window window = {0};
     struct ht_module module;
 
-    for (int i = 0; i < MAX_MODULES && link.l_next &&
-                    ht_peek_through(&window, (uintptr_t)link.l_next, &link, sizeof link);
-         i++)
-        if (ht_peek_string(&window, (uintptr_t)link.l_name, module.path, sizeof module.path) &&
-            is_wanted(basename(module.path)) && load(&link, &module))
-            visit(&module, context);
+    for (struct walk walk = {.window = &window}; step(&walk);) {
+        ht_peek_string(&window, (uintptr_t)walk.link.l_name, module.path, sizeof module.path);
+        if ((!is_wanted || is_wanted(basename(module.path))) && load(&walk.link, &module) &&
+            !visit(&module, context))
+            return;
+    }
 }
 
 static bool search_list(uintptr_t address, struct ht_module *module)
 {
-    struct link_map link = {.l_next = (struct link_map *)first_link()}, best = {0};
+    struct link_map best = {0};
 
-    for (int i = 0; i < MAX_MODULES && link.l_next && ht_peek((uintptr_t)link.l_next, &link, sizeof link);
-         i++)
-        if (link.l_addr <= address && (!best.l_ld || link.l_addr > best.l_addr))
-            best = link;
+    for (struct walk walk = {0}; step(&walk);)
+        if (walk.link.l_addr <= address && (!best.l_ld || walk.link.l_addr > best.l_addr))
+            best = walk.link;
     return best.l_ld && load(&best, module) && address >= module->start && address < module->end;
 }
 

@@ -27,12 +27,10 @@ struct ht_module {
 /* Finds the module that holds an address. */
 bool ht_module_find(uintptr_t address, struct ht_module *module);
 
-/* Calls `visit` for each module, until it returns false. */
-void ht_modules_each(bool (*visit)(const struct ht_module *module, void *context), void *context);
-
-/* Calls `visit` for each library whose file has a wanted name. It reads little of the others. */
-void ht_modules_named(bool (*is_wanted)(const char *file),
-                      void (*visit)(const struct ht_module *module, void *context), void *context);
+/* Calls `visit` for each module, until it returns false. With `is_wanted`, that is only for the libraries
+ * whose file names it accepts, and little is read of the others. */
+void ht_modules_each(bool (*is_wanted)(const char *file),
+                     bool (*visit)(const struct ht_module *module, void *context), void *context);
 
 /* Touches this file's memory, so that a later lookup needs no page fault. */
 void ht_modules_prefault(void);

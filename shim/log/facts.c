@@ -116,7 +116,7 @@ static bool is_of_interest(const char *file)
     return api_of_library(file) != NULL;
 }
 
-static void add_library(const struct ht_module *module, void *context)
+static bool add_library(const struct ht_module *module, void *context)
 {
     struct list *list = context;
     const char *file = basename(module->path), *version = NULL;
@@ -138,6 +138,7 @@ static void add_library(const struct ht_module *module, void *context)
     add_known(list->json, "build_id", module->build_id);
     ht_json_end_object(list->json);
     keep_item(list);
+    return true;
 }
 
 static void add_adapter(const struct ht_adapter *adapter, void *context)
@@ -193,7 +194,7 @@ static uint64_t define_facts(struct ht_text json)
     add_node(&json, &cut);
     ht_json_array(&json, "libraries");
     struct list list = list_of(&json, LIBRARY_ROOM, &cut);
-    ht_modules_named(is_of_interest, add_library, &list);
+    ht_modules_each(is_of_interest, add_library, &list);
     ht_json_end_array(&json);
     add_settings(&json, HT_VARIABLE_SHARED, SETTING_ROOM, &cut);
     if (cut)

@@ -16,8 +16,8 @@ static uint64_t hash_of_waits(void)
     uint64_t hash = HT_HASH_SEED;
     bool any = false;
 
-    for (unsigned i = 0; i < ht_table_used(); i++) {
-        uint64_t facts[] = {HT_LOAD(ht_node->processes[i].status), HT_LOAD(ht_node->processes[i].wait.hash)};
+    HT_EACH_PROCESS (other) {
+        uint64_t facts[] = {HT_LOAD(other->status), HT_LOAD(other->wait.hash)};
         hash = ht_hash(hash, facts, sizeof facts);
         any |= facts[0] == HT_STATUS_DEAD || (facts[0] == HT_STATUS_RUNNING && facts[1]);
     }
@@ -29,7 +29,7 @@ static void add_wait(struct ht_text *json, const struct ht_process *process)
     struct ht_long_wait wait = process->wait;
 
     wait.json[sizeof wait.json - 1] = '\0';
-    if (HT_LOAD(process->status) == HT_STATUS_RUNNING && wait.hash == ht_hash_string(HT_HASH_SEED, wait.json))
+    if (ht_is_running(process) && wait.hash == ht_hash_string(HT_HASH_SEED, wait.json))
         ht_text_format(json, ",\"wait\":%s", wait.json);
 }
 

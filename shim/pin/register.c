@@ -78,17 +78,15 @@ void ht_register_abandon(struct ht_slot *slot, unsigned level)
 static bool has_other_in_driver(const struct ht_process *process)
 {
     unsigned own = process == ht_process && ht_self->registering;
-    return HT_LOAD(process->status) == HT_STATUS_RUNNING && HT_LOAD(process->registering) > own;
+    return ht_is_running(process) && HT_LOAD(process->registering) > own;
 }
 
 /* Finds the processes that are in the driver, or came back from it after `ticket`. */
 static struct ht_rivals find_rivals(uint64_t ticket)
 {
     struct ht_rivals rivals = {0};
-    unsigned used = HT_LOAD(ht_node->used);
 
-    for (unsigned i = 0; i < used && i < HT_MAX_PROCESSES; i++) {
-        const struct ht_process *process = &ht_node->processes[i];
+    HT_EACH_PROCESS (process) {
         if (!has_other_in_driver(process) && HT_LOAD(process->registered_at) <= ticket)
             continue;
         if (rivals.count < HT_MAX_RIVALS) {

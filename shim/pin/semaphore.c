@@ -79,9 +79,9 @@ static void name_holder(struct ht_text *json, int pid)
     ht_task_read(pid, pid, &task);
     ht_json_int(json, "holder_pid", pid);
     ht_json_string(json, "holder_program", task.name);
-    for (unsigned i = 0; i < ht_table_used(); i++)
-        if (ht_node->processes[i].pid == pid && ht_node->processes[i].status == HT_STATUS_RUNNING) {
-            ht_json_int(json, "holder_rank", ht_node->processes[i].rank);
+    HT_EACH_PROCESS (other)
+        if (other->pid == pid && ht_is_running(other)) {
+            ht_json_int(json, "holder_rank", other->rank);
             break;
         }
 }

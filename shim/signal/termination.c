@@ -69,7 +69,7 @@ static bool is_signalled(const struct ht_process *other, int signal)
 
 static bool is_present(const struct ht_process *other)
 {
-    enum ht_life life = HT_LOAD(other->status) == HT_STATUS_RUNNING ? ht_life_of(other) : HT_LIFE_GONE;
+    enum ht_life life = ht_is_running(other) ? ht_life_of(other) : HT_LIFE_GONE;
     return life == HT_LIFE_ALIVE || life == HT_LIFE_STOPPED;
 }
 
@@ -78,8 +78,7 @@ static void linger(int signal)
 {
     int64_t start = ht_now_ms();
 
-    for (unsigned i = 0; i < ht_table_used(); i++) {
-        const struct ht_process *other = &ht_node->processes[i];
+    HT_EACH_PROCESS (other) {
         for (bool signalled = false; is_present(other); ht_sleep_ms(2)) {
             signalled = signalled || is_signalled(other, signal);
             if (ht_now_ms() - start >= (signalled ? LINGER_MS : ARRIVAL_MS))

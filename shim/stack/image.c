@@ -141,7 +141,7 @@ static bool add_ranges(const struct ht_module *module, void *context __attribute
 bool ht_image_is_code(uintptr_t address)
 {
     if (image.range_count == 0)
-        ht_modules_each(add_ranges, NULL);
+        ht_modules_each(NULL, add_ranges, NULL);
     for (unsigned i = 0; i < image.range_count; i++)
         if (address - image.ranges[i].start < image.ranges[i].size)
             return true;

@@ -112,7 +112,7 @@ static bool examine(const struct ht_module *module, void *context)
 bool ht_python_find(struct ht_python_reader *reader)
 {
     if (!reader->module && ht_now_ms() >= reader->next_search) {
-        ht_modules_each(examine, reader);
+        ht_modules_each(NULL, examine, reader);
         reader->next_search = ht_now_ms() + SEARCH_EVERY_MS;
     }
     return reader->module;

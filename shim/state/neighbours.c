@@ -23,8 +23,8 @@ bool ht_is_leader(void)
 unsigned ht_neighbours_running(void)
 {
     unsigned count = 0;
-    for (unsigned i = 0; i < ht_table_used(); i++)
-        count += ht_is_running(&ht_node->processes[i]);
+    HT_EACH_PROCESS (other)
+        count += ht_is_running(other);
     return count;
 }
 

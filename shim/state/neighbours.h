@@ -7,11 +7,6 @@
 
 #define HT_SUSPECT_MS 600 /* without a beat; a tick is at most 250 ms */
 
-static inline bool ht_is_running(const struct ht_process *process)
-{
-    return __atomic_load_n(&process->status, __ATOMIC_ACQUIRE) == HT_STATUS_RUNNING;
-}
-
 /* Says whether the node's chores are this process's. */
 bool ht_is_leader(void);
 

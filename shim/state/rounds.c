@@ -44,9 +44,9 @@ uint32_t ht_round_open(enum ht_reason reason, const char *name)
         HT_STORE(ht_node->opened_at, ht_now_ms());
     if (reason == HT_REASON_ACTION)
         HT_STORE(ht_node->verdict, number);
-    for (unsigned i = 0; i < ht_table_used(); i++)
-        if (HT_LOAD(ht_node->processes[i].status) == HT_STATUS_RUNNING)
-            ht_futex_ring(&ht_node->processes[i].bell);
+    HT_EACH_PROCESS (other)
+        if (ht_is_running(other))
+            ht_futex_ring(&other->bell);
     return number;
 }
 

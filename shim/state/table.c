@@ -272,11 +272,9 @@ bool ht_table_leave(void)
 {
     HT_SWAP(ht_process->status, HT_STATUS_EXITED);
     uint32_t joins = HT_LOAD(ht_node->joins);
-    for (unsigned i = 0; i < ht_table_used(); i++) {
-        const struct ht_process *other = &ht_node->processes[i];
-        if (HT_LOAD(other->status) == HT_STATUS_RUNNING && ht_life_of(other) != HT_LIFE_GONE)
+    HT_EACH_PROCESS (other)
+        if (ht_is_running(other) && ht_life_of(other) != HT_LIFE_GONE)
             return false;
-    }
     if (joins & CLOSED || !HT_CAS(ht_node->joins, joins, joins | CLOSED))
         return false;
     if (ht_table_is_shared())

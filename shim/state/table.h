@@ -33,6 +33,15 @@ void ht_table_forget(void);
 /* Any context. Returns how many entries of ht_node->processes may be read. */
 unsigned ht_table_used(void);
 
+#define HT_EACH_PROCESS(process)                                                                          \
+    for (struct ht_process *process = ht_node->processes; process < ht_node->processes + ht_table_used(); \
+         process++)
+
+static inline bool ht_is_running(const struct ht_process *process)
+{
+    return __atomic_load_n(&process->status, __ATOMIC_ACQUIRE) == HT_STATUS_RUNNING;
+}
+
 /* Any context. Returns the index of this process's entry. */
 unsigned ht_table_index(void);
 

@@ -38,8 +38,8 @@ bool ht_job_spans_hosts(void)
     if (size == 0 || size > HT_MAX_PROCESSES || ht_identity.launch.spawned)
         return true;
     /* A rank's children have entries too. */
-    for (unsigned i = 0; i < ht_table_used(); i++) {
-        unsigned rank = (unsigned)ht_node->processes[i].rank;
+    HT_EACH_PROCESS (other) {
+        unsigned rank = (unsigned)other->rank;
         if (rank < size && !seen[rank]) {
             seen[rank] = true;
             here++;
@@ -67,8 +67,7 @@ void ht_action_decide(void)
 
 static bool is_stopped(const struct ht_process *process)
 {
-    return process != ht_process && HT_LOAD(process->status) == HT_STATUS_RUNNING &&
-           ht_life_of(process) == HT_LIFE_STOPPED;
+    return process != ht_process && ht_is_running(process) && ht_life_of(process) == HT_LIFE_STOPPED;
 }
 
 static void log_action(const char *round, bool unkillable)
@@ -80,9 +79,9 @@ static void log_action(const char *round, bool unkillable)
     ht_json_string(&json, "round", round);
     if (ht_settings.action != HT_ACTION_STOP && ht_is_leader()) {
         ht_json_array(&json, "killed");
-        for (unsigned i = 0; i < ht_table_used(); i++)
-            if (is_stopped(&ht_node->processes[i]))
-                ht_json_int(&json, NULL, ht_node->processes[i].rank);
+        HT_EACH_PROCESS (other)
+            if (is_stopped(other))
+                ht_json_int(&json, NULL, other->rank);
         ht_json_end_array(&json);
     }
     if (unkillable)
@@ -104,10 +103,9 @@ static void wait_for_others(uint32_t verdict, int64_t began)
     int64_t deadline = ht_now_ms() + NEIGHBOURS_MS + dump_allowance();
 
     HT_STORE(ht_process->answered, verdict);
-    for (unsigned i = 0; i < ht_table_used(); i++) {
-        const struct ht_process *other = &ht_node->processes[i];
-        while (HT_LOAD(other->status) == HT_STATUS_RUNNING &&
-               (int32_t)(HT_LOAD(other->answered) - verdict) < 0 && ht_now_ms() < deadline &&
+    HT_EACH_PROCESS (other) {
+        while (ht_is_running(other) && (int32_t)(HT_LOAD(other->answered) - verdict) < 0 &&
+               ht_now_ms() < deadline &&
                (ht_life_of(other) == HT_LIFE_ALIVE || ht_life_of(other) == HT_LIFE_UNKNOWN))
             ht_sleep_ms(5);
     }
@@ -117,9 +115,9 @@ static void wait_for_others(uint32_t verdict, int64_t began)
 
 static void kill_stopped(void)
 {
-    for (unsigned i = 0; i < ht_table_used(); i++) {
-        int pid = ht_node->processes[i].pid;
-        if (pid > 1 && is_stopped(&ht_node->processes[i]))
+    HT_EACH_PROCESS (other) {
+        int pid = other->pid;
+        if (pid > 1 && is_stopped(other))
             kill(pid, SIGKILL);
     }
 }

@@ -44,10 +44,9 @@ static bool has_rank_above(void)
     if (ht_table_used() < 2 || !ht_ancestor_first(&at))
         return false;
     while (ht_ancestor_next(&at) && !ht_is_launcher_program(at.task.name))
-        for (const struct ht_process *other = ht_node->processes;
-             other < ht_node->processes + ht_table_used(); other++)
+        HT_EACH_PROCESS (other)
             if (other->pid == at.pid && other->start_time == at.task.start_time)
-                return other->rank == ht_identity.launch.rank && HT_LOAD(other->status) == HT_STATUS_RUNNING;
+                return other->rank == ht_identity.launch.rank && ht_is_running(other);
     return false;
 }
 

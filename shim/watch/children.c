@@ -12,14 +12,13 @@
 
 static bool is_child(const struct ht_process *other)
 {
-    return !ht_identity.forked && other->forked && other->rank == ht_process->rank &&
-           HT_LOAD(other->status) == HT_STATUS_RUNNING && !HT_LOAD(other->signal);
+    return !ht_identity.forked && other->forked && other->rank == ht_process->rank && ht_is_running(other) &&
+           !HT_LOAD(other->signal);
 }
 
 void ht_children_ask(void)
 {
-    for (struct ht_process *other = ht_node->processes; other < ht_node->processes + ht_table_used();
-         other++) {
+    HT_EACH_PROCESS (other) {
         if (is_child(other)) {
             HT_STORE(other->stacks_wanted, 1);
             ht_futex_ring(&other->bell);
@@ -31,7 +30,7 @@ void ht_children_await(void)
 {
     int64_t deadline = ht_now_ms() + PATIENCE_MS;
 
-    for (struct ht_process *other = ht_node->processes; other < ht_node->processes + ht_table_used(); other++)
+    HT_EACH_PROCESS (other)
         while (is_child(other) && HT_LOAD(other->stacks_wanted) && ht_now_ms() < deadline &&
                ht_life_of(other) == HT_LIFE_ALIVE)
             ht_sleep_ms(2);

@@ -33,7 +33,7 @@ static int64_t do_chores(void)
     static int64_t due;
     int64_t now = ht_now_ms();
 
-    if (!ht_is_leader() || HT_LOAD(ht_process->status) != HT_STATUS_RUNNING)
+    if (!ht_is_leader() || !ht_is_running(ht_process))
         return IDLE_MS;
     if (now >= due) {
         ht_control_poll();

@@ -67,7 +67,7 @@ static void log_recovery(int64_t now)
  * logs the stall, since it is the job's and no thread's. */
 void ht_idle_timeout_judge(int64_t now)
 {
-    if (!ht_settings.idle_timeout || HT_LOAD(ht_process->status) != HT_STATUS_RUNNING)
+    if (!ht_settings.idle_timeout || !ht_is_running(ht_process))
         return;
 
     int64_t here = HT_LOAD(ht_node->awake_at), elsewhere = HT_LOAD(ht_node->remote_awake_at);

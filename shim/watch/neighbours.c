@@ -51,15 +51,14 @@ static void check_death(struct ht_process *process)
 
 void ht_neighbours_find_dead(void)
 {
-    for (unsigned i = 0; i < ht_table_used(); i++)
-        check_death(&ht_node->processes[i]);
+    HT_EACH_PROCESS (other)
+        check_death(other);
 }
 
 void ht_neighbours_log_absent(const char *round)
 {
     ht_neighbours_find_dead();
-    for (unsigned i = 0; i < ht_table_used(); i++) {
-        const struct ht_process *process = &ht_node->processes[i];
+    HT_EACH_PROCESS (process) {
         if (process == ht_process || !ht_is_running(process))
             continue;
         if (ht_life_of(process) == HT_LIFE_STOPPED)

@@ -41,13 +41,14 @@ static bool is_listed(const char *file)
     return ht_has_prefix(file, runtimes) || ht_has_prefix(file, helpers);
 }
 
-static void add_range(const struct ht_module *module, void *context __attribute__((unused)))
+static bool add_range(const struct ht_module *module, void *context __attribute__((unused)))
 {
     bool runtime = ht_has_prefix(basename(module->path), runtimes);
 
     survey.has_runtime |= runtime;
     if (survey.range_count < MAX_RANGES)
         survey.ranges[survey.range_count++] = (struct range){module->start, module->end, runtime};
+    return true;
 }
 
 /* Keeps the entries that are there, since they hold the last tick's clocks. */
@@ -109,7 +110,7 @@ int64_t ht_spinners_cpu_ns(bool (*skip)(int tid), bool continued)
 
     if (!continued) {
         survey.range_count = survey.thread_count = survey.has_runtime = 0;
-        ht_modules_named(is_listed, add_range, NULL);
+        ht_modules_each(is_listed, add_range, NULL);
     }
     if (!survey.has_runtime)
         return -1;

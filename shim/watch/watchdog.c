@@ -165,7 +165,7 @@ void ht_watchdog_run(void)
             sample();
             ht_semaphores_watch(dog.clock);
             ht_neighbours_watch(dog.clock);
-            if (HT_LOAD(ht_process->status) == HT_STATUS_RUNNING)
+            if (ht_is_running(ht_process))
                 ht_stalls_judge(dog.clock);
             ht_idle_watch(dog.clock);
             ht_idle_timeout_judge(dog.clock);
@@ -173,7 +173,7 @@ void ht_watchdog_run(void)
             if (ht_ration_take(&follows, 1, 5000))
                 ht_console_follow();
         }
-        if (HT_LOAD(ht_process->status) == HT_STATUS_RUNNING) {
+        if (ht_is_running(ht_process)) {
             if (ht_action_follow())
                 ht_stalls_forgive();
             answer_rounds();

@@ -33,7 +33,8 @@ const char *site(long times)
     return (const char *)ht_python_site();
 }
 
-void ht_modules_each(bool (*visit)(const struct ht_module *module, void *context), void *context)
+void ht_modules_each(bool (*is_wanted)(const char *file) __attribute__((unused)),
+                     bool (*visit)(const struct ht_module *module, void *context), void *context)
 {
     for (const struct link_map *map = _r_debug.r_map; map; map = map->l_next)
         if (!visit(&(struct ht_module){.id = 1, .bias = map->l_addr, .dynamic = (uintptr_t)map->l_ld},
