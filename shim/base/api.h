@@ -32,7 +32,11 @@ struct ht_call {
     uintptr_t arg[HT_CALL_ARGS];
 };
 
-struct ht_slot;
+/* The vain tests that a thread has made since it last achieved anything. */
+struct ht_loop {
+    const struct ht_slot *slot;
+    uint32_t tests; /* at least so many */
+};
 
 /* Any member but the name may be absent. */
 struct ht_api {
@@ -42,11 +46,10 @@ struct ht_api {
 
     /* These add members to the open JSON object, while the program runs on: they take no lock, allocate
      * nothing, call nothing in the API, and read the program's memory only through ht_peek. `open` is false
-     * for a call that has returned, whose pointers are stale. A loop is the latest of at least `tests` vain
-     * tests. The process gets 8 KiB. */
+     * for a call that has returned, whose pointers are stale. A loop's `call` is its latest test. The
+     * process gets 8 KiB. */
     void (*describe_call)(struct ht_text *json, const struct ht_call *call, bool open);
-    void (*describe_loop)(struct ht_text *json, const struct ht_call *call, const struct ht_slot *slot,
-                          uint32_t tests);
+    void (*describe_loop)(struct ht_text *json, const struct ht_call *call, const struct ht_loop *loop);
     void (*describe_process)(struct ht_text *json);
     void (*describe_snapshot)(struct ht_text *json); /* more of it, too dear for a job that may be healthy */
     const char *(*error_name)(int error);

@@ -8,7 +8,6 @@
 #include "shim/log/log.h"
 #include "shim/pin/ledger.h"
 #include "shim/pin/range.h"
-#include "shim/stack/python.h"
 #include "shim/stack/stack.h"
 
 #include <errno.h>
@@ -59,21 +58,6 @@ static bool is_worth_logging(uint64_t count)
     return (count >= 1 && count <= 4) || count == 16 || count == 256 || count == 4096 || count == 65536;
 }
 
-static void write_call(struct ht_text *json, const struct ht_call *call)
-{
-    const struct ht_call_info *info = ht_call_info(call->id);
-
-    ht_json_object(json, "call");
-    ht_json_string(json, "name", info->name);
-    ht_json_string(json, "class", ht_class_name(info->class));
-    if (call->caller)
-        ht_json_caller(json, "at", call->caller);
-    ht_json_object(json, "args");
-    ht_api_of(call->id)->describe_call(json, call, true);
-    ht_json_end_object(json);
-    ht_json_end_object(json);
-}
-
 static void write_registration(struct ht_text *json, const struct ht_failure *failure)
 {
     struct ht_memlock memlock = ht_memlock_read();
@@ -112,23 +96,22 @@ static void write_range(struct ht_text *json, uintptr_t address, size_t length)
 static void write_failure(struct ht_scope scope, const struct ht_failure *failure, uint64_t count)
 {
     static char buffer[HT_RECORD_MAX];
-    static struct ht_stack stack;
     static struct ht_module library;
     struct ht_text json = HT_TEXT(buffer);
     const struct ht_api *api = ht_api_of(failure->call->id);
 
     ht_log_begin(&json, "failure");
     ht_json_int(&json, "tid", ht_gettid());
-    write_call(&json, failure->call);
+    ht_json_object(&json, "call");
+    ht_json_call(&json, failure->call, true, NULL);
+    ht_json_end_object(&json);
     if (scope.level)
         ht_json_string(&json, "within", ht_call_info(scope.slot->id)->name);
     ht_json_string(&json, "api", api->name);
     ht_json_string(&json, "error", api->error_name(failure->error));
     ht_json_int(&json, "code", failure->error);
     ht_json_int(&json, "count", (int64_t)count);
-    ht_stack_here(&stack);
-    ht_json_stack(&json, "stack", &stack);
-    ht_json_python_here(&json);
+    ht_json_stack_here(&json);
     if (failure->function && ht_module_find((uintptr_t)failure->function, &library))
         ht_json_string(&json, "library", library.path);
     if (failure->address)

@@ -2,6 +2,7 @@
 
 #include "shim/elf/modules.h"
 #include "shim/log/log.h"
+#include "shim/stack/python.h"
 
 #include <unwind.h>
 
@@ -88,4 +89,32 @@ void ht_module_log(const struct ht_module *module)
     ht_json_string(&json, "path", module->path);
     ht_json_string(&json, "build_id", module->build_id);
     ht_log_define_as(&json, module->id);
+}
+
+void ht_json_stack_here(struct ht_text *json)
+{
+    struct ht_stack stack;
+
+    ht_stack_here(&stack);
+    ht_json_stack(json, "stack", &stack);
+    ht_json_python_here(json);
+}
+
+void ht_json_call(struct ht_text *json, const struct ht_call *call, bool open, const struct ht_loop *loop)
+{
+    const struct ht_api *api = ht_api_of(call->id);
+    const struct ht_call_info *info = ht_call_info(call->id);
+
+    ht_json_string(json, "name", info->name);
+    ht_json_string(json, "class", ht_class_name(info->class));
+    if (call->caller)
+        ht_json_caller(json, "at", call->caller);
+    if (info->manner == HT_MANNER_POLL || !api->describe_call)
+        return;
+    ht_json_object(json, "args");
+    if (loop && api->describe_loop && info->manner == HT_MANNER_TEST)
+        api->describe_loop(json, call, loop);
+    else
+        api->describe_call(json, call, open);
+    ht_json_end_object(json);
 }

@@ -1,7 +1,8 @@
-/* Stacks and code addresses as the log gives them. */
+/* Stacks, calls and code addresses as the log gives them. */
 #ifndef HT_STACK_H
 #define HT_STACK_H
 
+#include "shim/base/api.h"
 #include "shim/base/json.h"
 
 #include <stdint.h>
@@ -30,6 +31,13 @@ void ht_json_caller(struct ht_text *json, const char *key, uintptr_t address);
 
 /* Slow path. Takes the calling thread's stack. */
 void ht_stack_here(struct ht_stack *stack);
+
+/* Slow path. Writes that as "stack", with the thread's Python frames. */
+void ht_json_stack_here(struct ht_text *json);
+
+/* Any context but the hot path. Writes the members of a call. `open` is as in struct ht_api, and `loop` NULL
+ * unless the call is being repeated. */
+void ht_json_call(struct ht_text *json, const struct ht_call *call, bool open, const struct ht_loop *loop);
 
 /* Any context but the hot path. Defines a module in the log. */
 struct ht_module;

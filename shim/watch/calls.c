@@ -3,37 +3,16 @@
 #include "shim/stack/stack.h"
 #include "shim/state/slot.h"
 
-/* The tests that a thread has made since it last achieved anything. */
-struct loop {
-    const struct ht_slot *slot;
-    uint32_t tests;
-};
-
-/* `milliseconds` is negative for a call that has returned. `loop` is NULL unless the call is being repeated.
- */
+/* `milliseconds` is negative for a call that has returned. */
 static void describe(struct ht_text *json, const struct ht_call *call, int64_t milliseconds,
-                     const struct loop *loop)
+                     const struct ht_loop *loop)
 {
-    const struct ht_api *api = ht_api_of(call->id);
-    const struct ht_call_info *info = ht_call_info(call->id);
-
-    if (!info->name[0])
+    if (!ht_call_info(call->id)->name[0])
         return;
     ht_json_object(json, NULL);
-    ht_json_string(json, "name", info->name);
-    ht_json_string(json, "class", ht_class_name(info->class));
+    ht_json_call(json, call, milliseconds >= 0, loop);
     if (milliseconds >= 0)
         ht_json_seconds(json, "seconds", milliseconds);
-    if (call->caller)
-        ht_json_caller(json, "at", call->caller);
-    if (call->caller && api->describe_call) {
-        ht_json_object(json, "args");
-        if (loop && api->describe_loop && info->manner == HT_MANNER_TEST)
-            api->describe_loop(json, call, loop->slot, loop->tests);
-        else
-            api->describe_call(json, call, milliseconds >= 0);
-        ht_json_end_object(json);
-    }
     ht_json_end_object(json);
 }
 
@@ -47,7 +26,7 @@ void ht_json_open_calls(struct ht_text *json, const struct ht_watch *watch)
 
     ht_json_array(json, "calls");
     if (slot.anchor.frame || polling) {
-        struct loop loop = {&slot, slot.polls - watch->polls_before};
+        struct ht_loop loop = {&slot, slot.polls - watch->polls_before};
         struct ht_call call = *ht_next_call(&slot);
         if (ht_call_info(slot.id)->manner == HT_MANNER_POLL)
             call = (struct ht_call){.id = slot.id};

@@ -5,7 +5,6 @@
 #include "shim/elf/real.h"
 #include "shim/log/log.h"
 #include "shim/pin/ledger.h"
-#include "shim/stack/python.h"
 #include "shim/stack/stack.h"
 #include "shim/state/slot.h"
 
@@ -19,20 +18,17 @@ static __attribute__((noinline, cold)) void log_bad_copy(const char *name, const
     static uint32_t logged;
     char buffer[3072];
     struct ht_text json = HT_TEXT(buffer);
-    struct ht_stack stack;
     struct iovec range;
 
     if (HT_ADD(logged, 1) > MOST_LOGGED || !ht_peek((uintptr_t)local, &range, sizeof range))
         return;
-    ht_stack_here(&stack);
     ht_log_begin(&json, "bad_copy");
     ht_json_int(&json, "tid", ht_gettid());
     ht_json_string(&json, "function", name);
     ht_json_string(&json, "within", ht_call_info(ht_self->id)->name);
     ht_json_hex(&json, "address", (uintptr_t)range.iov_base);
     ht_json_int(&json, "length", (int64_t)range.iov_len);
-    ht_json_stack(&json, "stack", &stack);
-    ht_json_python_here(&json);
+    ht_json_stack_here(&json);
     ht_json_ledger(&json, (uintptr_t)range.iov_base, range.iov_len);
     ht_log_event(&json);
 }

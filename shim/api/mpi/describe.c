@@ -226,10 +226,9 @@ void ht_mpi_describe(struct ht_text *json, const struct ht_call *call, bool open
     describe(json, call, open, &(struct other_tests){.count = 0});
 }
 
-void ht_mpi_describe_loop(struct ht_text *json, const struct ht_call *call, const struct ht_slot *slot,
-                          uint32_t tests)
+void ht_mpi_describe_loop(struct ht_text *json, const struct ht_call *call, const struct ht_loop *loop)
 {
-    struct other_tests others = other_tests_of(call, slot, tests);
+    struct other_tests others = other_tests_of(call, loop->slot, loop->tests);
     describe(json, call, true, &others);
 }
 

@@ -5,7 +5,9 @@
 #include "shim/base/api.h"
 
 void ht_mpi_describe(struct ht_text *json, const struct ht_call *call, bool open);
-void ht_mpi_describe_loop(struct ht_text *json, const struct ht_call *call, const struct ht_slot *slot,
-                          uint32_t tests);
+void ht_mpi_describe_loop(struct ht_text *json, const struct ht_call *call, const struct ht_loop *loop);
+
+/* Any context. Writes a send that has returned as an element of an array, and anything else not at all. */
+void ht_mpi_json_send(struct ht_text *json, const struct ht_call *call);
 
 #endif

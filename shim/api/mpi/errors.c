@@ -1,10 +1,9 @@
 #include "shim/api/mpi/errors.h"
 
 #include "shim/api/mpi/comms.h"
-#include "shim/api/mpi/describe.h"
+
 #include "shim/api/mpi/library.h"
 #include "shim/log/log.h"
-#include "shim/stack/python.h"
 #include "shim/watch/snapshot.h"
 
 #include <errno.h>
@@ -61,23 +60,15 @@ int ht_mpi_call_failed(int error)
     if (error > 0 && is_worth_logging(call->caller)) {
         char buffer[2048];
         struct ht_text json = HT_TEXT(buffer);
-        struct ht_stack stack;
 
-        ht_stack_here(&stack);
         ht_log_begin(&json, "mpi_error");
         ht_json_int(&json, "tid", ht_gettid());
-        ht_json_stack(&json, "stack", &stack);
-        ht_json_python_here(&json);
+        ht_json_stack_here(&json);
         add_error(&json, call, error);
         ht_json_array(&json, "calls");
         ht_json_object(&json, NULL);
-        ht_json_string(&json, "name", ht_call_info(call->id)->name);
-        ht_json_string(&json, "class", ht_class_name(HT_CLASS_MPI));
-        ht_json_caller(&json, "at", call->caller);
-        ht_json_object(&json, "args");
         /* Of a wait, only a lone request is still known. */
-        ht_mpi_describe(&json, call, !ht_mpi_row_of(call->id)->count || !ht_mpi_row_of(call->id)->request);
-        ht_json_end_object(&json);
+        ht_json_call(&json, call, !ht_mpi_row_of(call->id)->count || !ht_mpi_row_of(call->id)->request, NULL);
         ht_json_end_object(&json);
         ht_json_end_array(&json);
         ht_log_event(&json);

@@ -1,6 +1,7 @@
 #include "shim/api/mpi/events.h"
 
 #include "shim/api/mpi/datatypes.h"
+#include "shim/api/mpi/describe.h"
 #include "shim/api/mpi/errors.h"
 #include "shim/api/mpi/exit.h"
 #include "shim/api/mpi/library.h"
@@ -9,7 +10,6 @@
 #include "shim/api/mpi/threads.h"
 #include "shim/base/system.h"
 #include "shim/log/log.h"
-#include "shim/stack/python.h"
 #include "shim/stack/stack.h"
 #include "shim/state/process.h"
 #include "shim/state/slot.h"
@@ -87,15 +87,12 @@ void ht_mpi_aborting(int code, uintptr_t frame)
     if (ht_slot_acquire(frame) && ht_mpi_claim_abort()) {
         char buffer[512];
         struct ht_text json = HT_TEXT(buffer);
-        struct ht_stack stack;
 
         ht_mpi_exit_expect(false);
-        ht_stack_here(&stack);
         ht_log_begin(&json, "mpi_abort");
         ht_json_int(&json, "code", code);
         ht_json_int(&json, "tid", ht_gettid());
-        ht_json_stack(&json, "stack", &stack);
-        ht_json_python_here(&json);
+        ht_json_stack_here(&json);
         ht_log_event(&json);
         ht_log_flush();
     }

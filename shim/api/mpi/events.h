@@ -14,8 +14,5 @@ void ht_mpi_initialized(bool known);
 void ht_mpi_finalizing(struct ht_slot *slot);
 void ht_mpi_aborting(int code, uintptr_t frame);
 
-/* Any context. Writes a send that has returned as an element of an array, and anything else not at all. */
-void ht_mpi_json_send(struct ht_text *json, const struct ht_call *call);
-
 #pragma GCC visibility pop
 #endif

@@ -3,7 +3,6 @@
 #include "shim/api/mpi/library.h"
 #include "shim/base/system.h"
 #include "shim/log/log.h"
-#include "shim/stack/python.h"
 #include "shim/stack/stack.h"
 
 #include <errno.h>
@@ -35,18 +34,14 @@ static void log_site(const struct site *site, int64_t live, bool grows)
     int saved = errno;
     char buffer[1024];
     struct ht_text json = HT_TEXT(buffer);
-    struct ht_stack stack;
 
     ht_log_begin(&json, "mpi_handles");
     ht_json_string(&json, "kind", kinds[site->kind]);
     ht_json_int(&json, "site", site - sites);
     ht_json_int(&json, "live", live);
     ht_json_string(&json, "call", ht_call_info(site->id)->name);
-    if (grows) {
-        ht_stack_here(&stack);
-        ht_json_stack(&json, "stack", &stack);
-        ht_json_python_here(&json);
-    }
+    if (grows)
+        ht_json_stack_here(&json);
     ht_log_event(&json);
     errno = saved;
 }

@@ -98,8 +98,5 @@ uintptr_t ht_mpi_variable(const char *name);
 /* Returns the whole handle that MPI has stored at an address. */
 uintptr_t ht_mpi_handle_at(uintptr_t address);
 
-/* Drops the functions of a library that has been unloaded. */
-void ht_mpi_unbind(void);
-
 #pragma GCC visibility pop
 #endif

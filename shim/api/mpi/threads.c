@@ -1,7 +1,6 @@
 #include "shim/api/mpi/threads.h"
 
 #include "shim/log/log.h"
-#include "shim/stack/python.h"
 #include "shim/stack/stack.h"
 #include "shim/state/slot.h"
 
@@ -59,18 +58,14 @@ static void log_uses(struct use one, struct use other, bool at_once)
     int saved = errno;
     char buffer[1024];
     struct ht_text json = HT_TEXT(buffer);
-    struct ht_stack stack;
 
     ht_log_begin(&json, "mpi_threads");
     ht_json_int(&json, "level", level);
     ht_json_bool(&json, "at_once", at_once);
     add_use(&json, "one", one);
     add_use(&json, "other", other);
-    if (one.tid == ht_gettid()) {
-        ht_stack_here(&stack);
-        ht_json_stack(&json, "stack", &stack);
-        ht_json_python_here(&json);
-    }
+    if (one.tid == ht_gettid())
+        ht_json_stack_here(&json);
     ht_log_event(&json);
     errno = saved;
 }
