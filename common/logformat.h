@@ -14,9 +14,8 @@
 #define HT_VERDICT_FILE "verdict"
 
 #define HT_ROUND_MAX 48 /* bytes in a round's name, with the terminator */
-#define HT_LONG_WAIT_MS                                                                 \
-    2000 /* a blocking MPI call that has lasted this long is described in the heartbeat \
-          */
+/* A blocking MPI call that has lasted this long is described in the heartbeat. */
+#define HT_LONG_WAIT_MS 2000
 #define HT_EXIT_STALLED 124
 
 #endif

@@ -99,8 +99,7 @@ static void log_start(void)
     ht_log_event(&json);
     if (strcmp(ht_unwinder_name(), "libunwind") != 0)
         ht_note("unwinder", "libunwind is not installed or could not be loaded, so libgcc's unwinder is "
-                            "used, and the stacks of "
-                            "sleeping threads are inferred");
+                            "used, and the stacks of sleeping threads are inferred");
     ht_log_want_facts();
 }
 

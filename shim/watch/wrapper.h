@@ -18,8 +18,8 @@
 #define HT_REGISTERS HT_EIGHT
 #endif
 #define HT_ANY_PARAMETERS HT_REGISTERS(uintptr_t word), HT_EIGHT(double number)
-#define HT_PASS_ON(function) \
-    ((uintptr_t(*)(HT_ANY_PARAMETERS))(function))(HT_REGISTERS(word), HT_EIGHT(number))
+#define HT_ANY_ARGUMENTS HT_REGISTERS(word), HT_EIGHT(number)
+#define HT_PASS_ON(function) ((uintptr_t(*)(HT_ANY_PARAMETERS))(function))(HT_ANY_ARGUMENTS)
 
 #define HT_MOST_ARGUMENTS 11 /* a kernel's launch has as many */
 

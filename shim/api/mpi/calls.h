@@ -139,7 +139,6 @@ _Static_assert(sizeof(struct ht_mpi_arguments) <= sizeof(uintptr_t) * HT_CALL_AR
  * out. */
 #define HT_MPI_PARAMETERS(count) HT_MPI_LIST(count, uintptr_t)
 #define HT_MPI_ARGUMENTS(count) HT_MPI_LIST(count, )
-#define HT_MPI_FLOATS(type) type f1, type f2, type f3, type f4, type f5, type f6, type f7, type f8
 #define HT_MPI_IF_0(...)
 #define HT_MPI_IF_1(...) __VA_ARGS__
 

@@ -9,12 +9,9 @@
 #include "shim/api/mpi/threads.h"
 #include "shim/api/mpi/wrappers.h"
 #include "shim/base/program.h"
-#include "shim/watch/enter.h"
+#include "shim/watch/wrapper.h"
 
-#define REGISTERS HT_MPI_PARAMETERS(HT_ARCH_WORD_ARGUMENTS), HT_MPI_FLOATS(double)
-#define ARGUMENTS HT_MPI_ARGUMENTS(HT_ARCH_WORD_ARGUMENTS), HT_MPI_FLOATS()
-
-typedef void any_function(REGISTERS);
+typedef void any_function(HT_ANY_PARAMETERS);
 typedef void variadic_function(uintptr_t first, ...);
 
 /* By symbol, the functions that need no dispatch: those of a known MPI that are every caller's. */
@@ -66,25 +63,25 @@ static __attribute__((noinline)) void *choose(unsigned symbol, const void *calle
 }
 
 /* Calling as if it were variadic tells a function that is to expect floating-point arguments. */
-static __attribute__((noinline)) void dispatch(REGISTERS)
+static __attribute__((noinline)) void dispatch(HT_ANY_PARAMETERS)
 {
     variadic_function *next = choose(ht_mpi_next.symbol, __builtin_return_address(0),
-                                     (uintptr_t)__builtin_frame_address(0), (int)a2);
-    next(ARGUMENTS);
+                                     (uintptr_t)__builtin_frame_address(0), (int)word2);
+    next(HT_ANY_ARGUMENTS);
 }
 
-#define EXPORT(name, index)                                            \
-    HT_EXPORT any_function name;                                       \
-    void name(REGISTERS)                                               \
-    {                                                                  \
-        void *function = direct[index];                                \
-        if (HT_LIKELY(function) && ht_is_idle(ht_self)) {              \
-            ht_mpi_next.function = function;                           \
-            ((any_function *)ht_mpi_wrappers[(index) / 2])(ARGUMENTS); \
-        } else {                                                       \
-            ht_mpi_next.symbol = index;                                \
-            dispatch(ARGUMENTS);                                       \
-        }                                                              \
+#define EXPORT(name, index)                                                   \
+    HT_EXPORT any_function name;                                              \
+    void name(HT_ANY_PARAMETERS)                                              \
+    {                                                                         \
+        void *function = direct[index];                                       \
+        if (HT_LIKELY(function) && ht_is_idle(ht_self)) {                     \
+            ht_mpi_next.function = function;                                  \
+            ((any_function *)ht_mpi_wrappers[(index) / 2])(HT_ANY_ARGUMENTS); \
+        } else {                                                              \
+            ht_mpi_next.symbol = index;                                       \
+            dispatch(HT_ANY_ARGUMENTS);                                       \
+        }                                                                     \
     }
 #define EXPORT_BOTH(name, index) EXPORT(name, index) EXPORT(P##name, (index) + HT_MPI_PROFILING)
 

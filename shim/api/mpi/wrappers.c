@@ -12,7 +12,7 @@
 #include "shim/api/mpi/library.h"
 #include "shim/api/mpi/locks.h"
 #include "shim/api/mpi/requests.h"
-#include "shim/watch/enter.h"
+#include "shim/watch/wrapper.h"
 
 #define STEP static inline __attribute__((always_inline))
 
@@ -265,7 +265,7 @@ struct any_result {
 
 /* A function with fewer parameters ignores the rest. A test counts as progress, since its flag is not read.
  */
-static struct any_result wrap_any(HT_MPI_PARAMETERS(16), HT_MPI_FLOATS(double))
+static struct any_result wrap_any(HT_MPI_PARAMETERS(16), HT_EIGHT(double number))
 {
     __typeof__(wrap_any) *function = ht_mpi_next.function;
     struct ht_call call = {.id = ht_mpi_id_of(ht_mpi_next.symbol)};
@@ -274,7 +274,7 @@ static struct any_result wrap_any(HT_MPI_PARAMETERS(16), HT_MPI_FLOATS(double))
 
     if (kind == HT_MPI_FINALIZE)
         ht_mpi_finalizing(scope.slot);
-    struct any_result result = function(HT_MPI_ARGUMENTS(16), HT_MPI_FLOATS());
+    struct any_result result = function(HT_MPI_ARGUMENTS(16), HT_EIGHT(number));
     if (kind == HT_MPI_INIT && (int)result.word == HT_MPI_SUCCESS)
         ht_mpi_initialized(false);
     ht_close(scope, true);

@@ -58,7 +58,7 @@ static void add_comm(struct ht_text *json, const struct ht_nccl_comm *comm)
     ht_json_end_object(json);
 }
 
-/* Lists the live communicators, and then the others, while there is room.  */
+/* Lists the live communicators, and then the others, while there is room. */
 static void add_comms(struct ht_text *json)
 {
     size_t limit = json->length + PROCESS_BYTES;
