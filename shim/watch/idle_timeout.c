@@ -1,5 +1,6 @@
 #include "shim/watch/idle_timeout.h"
 
+#include "shim/base/api.h"
 #include "shim/base/system.h"
 #include "shim/log/control.h"
 #include "shim/log/directory.h"
@@ -38,7 +39,7 @@ static void log_stall(int64_t now)
     ht_text_fixed(&text, (now - job.since) / 100, 1);
     ht_say("no rank has done anything for %ss; logging the stacks of all ranks", seconds);
     ht_directory_advertise();
-    ht_on_stall_request(0, now - job.since);
+    ht_on_stall_request(HT_CALL_NONE, now - job.since);
 
     ht_log_begin(&json, "stall");
     ht_json_int(&json, "tid", 0);

@@ -20,7 +20,8 @@
 #define MAX_VARIABLES 1024
 #define LIMIT_MS 30000
 
-static uint32_t requested_call;
+static bool requested;
+static unsigned requested_call;
 static int64_t requested_ms;
 
 /* Shared with the supervisor, until it has been collected. */
@@ -36,7 +37,8 @@ void ht_on_stall_request(unsigned call, int64_t milliseconds)
     if (!ht_settings.on_stall[0])
         return;
     requested_ms = milliseconds;
-    HT_STORE(requested_call, call);
+    requested_call = call;
+    HT_STORE(requested, true);
     ht_queue_ring();
 }
 
@@ -111,9 +113,9 @@ void ht_on_stall_run(void)
     if (error)
         ht_warn("on-stall", "HANGTRAP_ON_STALL program %s failed: %s", ht_settings.on_stall,
                 ht_errno_name(error));
-    if (!ht_helper_is_done(&run.supervisor) || !HT_LOAD(requested_call))
+    if (!ht_helper_is_done(&run.supervisor) || !HT_SWAP(requested, false))
         return;
-    build_environment(HT_SWAP(requested_call, 0));
+    build_environment(requested_call);
     if (!ht_helper_start(&run.supervisor, supervise, NULL))
         run.error = errno;
 }

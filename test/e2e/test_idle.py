@@ -29,6 +29,20 @@ def test_the_idle_timeout_ends_the_job_and_names_the_rank_that_differs(job):
     assert report["findings"][0]["location"]["line"] == line_of(SOURCE, "blocked here")
 
 
+def test_an_idle_job_runs_the_on_stall_program_and_recovers_when_it_wakes(job):
+    hook = job.directory / "hook"
+    hook.write_text('#!/bin/sh\necho "[$HANGTRAP_STALL_CALL]" >>called\n')
+    hook.chmod(0o755)
+    process = naps(job, 2, "steps", timeout_idle="1s", on_stall=hook)
+
+    called = job.directory / "called"
+    assert wait_for(lambda: called.exists() and called.read_text(), "the hook").startswith("[]\n")
+    (job.directory / "release").touch()
+    assert process.wait().status == 0
+    assert job.records("recovered")[0]["tid"] == 0
+    assert all(finding["recovered"] for finding in job.report()["findings"])
+
+
 def test_a_dump_of_sleeping_ranks_is_a_finding_only_while_they_sleep(job):
     process = naps(job, 2, "woken")
 
