@@ -104,7 +104,7 @@ $(BUILD)/obj/tools/hangtrap/commands/preload.c.o: $(BUILD)/obj/libdir
 $(BUILD)/obj/tools/hangtrap/commands/preload.c.o: PART_FLAGS = -DHT_LIBDIR='"$(LIBDIR_PATH)"'
 
 # These pass calls on by a jump, whatever CFLAGS says.
-JUMPING := $(filter %/mpi/exports.c.o %/hooks.c.o,$(SHIM_OBJ))
+JUMPING := $(filter %/mpi/exports.c.o %/hooks.c.o %/sanitizers.c.o,$(SHIM_OBJ))
 $(JUMPING): override CFLAGS += -O2 -foptimize-sibling-calls -fno-sanitize=all -fno-lto
 
 $(SELFTEST): tools/selftest/selftest.c $(BUILD)/obj/compiling Makefile

@@ -38,12 +38,12 @@ static void before_exit(int code, void *context __attribute__((unused)))
 
 static __attribute__((constructor)) void load(int argc, char **argv)
 {
+    ht_program.argc = argc;
+    ht_program.argv = argv;
     ht_objects_prepare(); /* even when disabled, since calls still have to find their functions */
     if (ht_disabled())
         return;
     int saved = errno;
-    ht_program.argc = argc;
-    ht_program.argv = argv;
     ht_identity_begin();
     ht_console_remember();
     HT_CALL_HOOKS(at_load);

@@ -10,7 +10,7 @@ from harness import C_FLAGS, LIBRARY, PROGRAMS, ROOT
 pytestmark = pytest.mark.quick
 
 NOT_IN_THE_TABLE = """
-    __asan_default_options __tsan_default_suppressions
+    __asan_default_options __tsan_default_suppressions dl_iterate_phdr
     __cxa_finalize dlopen dlsym dlvsym pthread_create process_vm_readv process_vm_writev fflush
     sigaction sigaltstack siginterrupt signal sysv_signal __sysv_signal
     _exit _Exit quick_exit execl execle execlp execv execve execvp execvpe fexecve

@@ -133,9 +133,9 @@ def test_the_signal_that_a_report_uses_stays_the_programs(job, words, status):
 def test_an_address_sanitized_program_keeps_default_options_of_its_own(job):
     program = build("habits.c", "-fsanitize=address", "-DOWN_OPTIONS", *linked_to(puppet_library()))
     argv = ("setarch", "-R", program, "keeps_errno")
-    # Those replace the shim's, so the check of the libraries' order has to be turned off, as for any preload.
     assert "does not come first" in job.run(*argv, env={"LD_PRELOAD": puppet_library()}).stderr
-    assert run_both_ways(job, *argv, env={"ASAN_OPTIONS": "verify_asan_link_order=0"}).status == 42
+    assert run_both_ways(job, *argv).status == 42
+    assert job.run(*argv, disable="on").status == 42
     assert job.records("start")
 
 
