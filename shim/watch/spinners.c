@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_THREADS = 1024, MAX_RANGES = 32, ROUNDS = 4, ROUNDS_MS = 50 };
+enum { MAX_THREADS = 1024, MAX_RANGES = 32, ROUNDS = 4, ROUNDS_MS = 50, LEAST_RUN_NS = 2000000 };
 
 static const char *const runtimes[] = HT_TASK_RUNTIMES, *const helpers[] = HT_RUNTIME_HELPERS;
 
@@ -22,7 +22,7 @@ static struct {
     } ranges[MAX_RANGES];
     struct thread {
         int tid;
-        bool spins, never_slept;
+        bool spins, kept_running;
         int64_t cpu_ns;
         uint64_t sleeps;
     } threads[MAX_THREADS];
@@ -75,11 +75,18 @@ static bool is_in_runtime(const struct ht_stack *stack)
     return false;
 }
 
-/* A thread that has slept since the last tick is not signalled, which could cut its next sleep short; its CPU
- * time counts as work. Returns false for one that is found at work. */
+/* One that has been woken but has had no core since is still inside the call that it slept in. */
+static bool has_kept_running(const struct thread *thread)
+{
+    return thread->cpu_ns && ht_thread_sleeps(thread->tid) == thread->sleeps &&
+           ht_thread_cpu_ns(thread->tid) - thread->cpu_ns >= LEAST_RUN_NS;
+}
+
+/* Any other thread is not signalled, which could cut a sleep short; its CPU time counts as work. Returns
+ * false for one that is found at work. */
 static bool look_at(struct thread *thread)
 {
-    if (!thread->never_slept || ht_thread_state(thread->tid) != 'R')
+    if (!thread->kept_running || ht_thread_state(thread->tid) != 'R')
         return true;
     ht_capture(thread->tid, NULL, HT_FORCE_SIGNAL, &survey.capture);
     if (!survey.capture.how || strcmp(survey.capture.how, "signal") != 0)
@@ -93,7 +100,7 @@ static bool finds_no_work(bool (*skip)(int tid))
     bool idle = true;
 
     for (struct thread *thread = survey.threads; thread < survey.threads + survey.thread_count; thread++)
-        thread->never_slept = thread->cpu_ns && ht_thread_sleeps(thread->tid) == thread->sleeps;
+        thread->kept_running = has_kept_running(thread);
     ht_image_open(HT_LOAD(ht_process->registering) != 0);
     for (int round = 0; idle && round < ROUNDS && ht_now_ms() < deadline; round++) {
         ht_sleep_ms(round ? 2 : 0); /* so that the threads have moved on */
