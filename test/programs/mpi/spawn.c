@@ -1,5 +1,6 @@
 /* Worlds that spawn worlds. The first argument says what this world does, and the rest go to its children. */
 #include <mpi.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -40,6 +41,19 @@ static MPI_Comm spawn_multiple(char *program, char **arguments)
     return children;
 }
 
+/* Open MPI 4 may hang for good if a process starts while an earlier one is leaving. */
+static void spawn_and_outlive(char *program)
+{
+    MPI_Comm child = spawn(program, (char *[]){"quit", NULL}, 1);
+    int pid;
+
+    MPI_Recv(&pid, 1, MPI_INT, 0, 0, child, MPI_STATUS_IGNORE);
+    MPI_Comm_disconnect(&child);
+    for (int waited = 0; kill(pid, 0) == 0 && waited < 100; waited++)
+        usleep(50000);
+    usleep(200000);
+}
+
 int main(int argc, char **argv)
 {
     MPI_Comm parent, children = MPI_COMM_NULL;
@@ -48,10 +62,8 @@ int main(int argc, char **argv)
     MPI_Init(NULL, NULL);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     MPI_Comm_get_parent(&parent);
-    if (strstr(role, "repeat")) {
-        children = spawn(argv[0], (char *[]){"quit", NULL}, 1);
-        MPI_Comm_disconnect(&children);
-    }
+    if (strstr(role, "repeat"))
+        spawn_and_outlive(argv[0]);
     if (argc > 2)
         children = strstr(role, "multiple") ? spawn_multiple(argv[0], argv + 2) : spawn(argv[0], argv + 2, 2);
 
@@ -71,6 +83,8 @@ int main(int argc, char **argv)
     if (parent != MPI_COMM_NULL) {
         if (strcmp(role, "quit") != 0)
             MPI_Barrier(parent);
+        else
+            MPI_Send(&(int){getpid()}, 1, MPI_INT, 0, 0, parent);
         MPI_Comm_disconnect(&parent);
     }
     MPI_Finalize();
