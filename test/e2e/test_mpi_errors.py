@@ -6,7 +6,7 @@ import re
 
 import pytest
 from harness import MPICH, MPICH_5, OPEN_MPI, OPEN_MPI_5, line_of
-from mpi_support import BOTH, PATIENCE, diagnose, first, ids_of, on, text_of
+from mpi_support import BOTH, PATIENCE, diagnose, first, ids_of, on, start, text_of, wait_until_hung
 
 SOURCE = "mpi/misuse.c"
 EVERY_MPI = [OPEN_MPI, MPICH, OPEN_MPI_5, MPICH_5]
@@ -36,6 +36,13 @@ def fail(job, mpi, *arguments, ranks=4):
     return job.report()
 
 
+def fail_or_hang(job, mpi, way):
+    process = start(job, mpi, 4, mpi.build(SOURCE), way)
+    wait_until_hung(job, 4, process)
+    process.kill()
+    return job.report()
+
+
 @pytest.mark.parametrize(("mpi", "call", "argument"), bad_arguments(), ids=lambda value: getattr(value, "name", value))
 def test_a_bad_argument_is_named_with_its_rank_call_and_line(job, mpi, call, argument):
     culprit = 1 + len(call + argument) % 3
@@ -59,7 +66,32 @@ def test_a_truncation_gives_both_sizes_and_the_senders_line_and_keeps_the_exit_s
     report = job.report()
     assert first(report) == ("mpi-error", [2])
     assert f"MPI_ERR_TRUNCATE from MPI_Recv in truncated at {at('too little room')}" in text_of(report)
-    assert f"512 bytes, but rank 0 sent 800 bytes with MPI_Send in truncated at {at('too much')}" in text_of(report)
+    assert f"512 bytes, but rank 0 sent 800 bytes with MPI_Send in truncated at {at('sends too much')}" in text_of(
+        report
+    )
+
+
+@pytest.mark.parametrize(**on(BOTH))
+@pytest.mark.parametrize(
+    ("way", "rank", "receiver", "send", "sender"),
+    [
+        ("truncated_request", 2, "completes too little", "1 sent 800 bytes with MPI_Isend", "starts too much"),
+        ("truncated_exchange", 2, "swaps", "1 sent 800 bytes with MPI_Sendrecv", "swaps"),
+        ("truncated_collective", 3, "expects too little", "0 sent 800 bytes with MPI_Bcast", "gives too much"),
+    ],
+    ids=["request", "exchange", "collective"],
+)
+def test_so_does_a_truncation_in_a_wait_an_exchange_or_a_collective(job, mpi, way, rank, receiver, send, sender):
+    report = fail_or_hang(job, mpi, way)
+    assert first(report) == ("mpi-error", [rank])
+    assert report["findings"][0]["location"]["line"] == line_of(SOURCE, receiver)
+    assert f"512 bytes, but rank {send} in {way} at {at(sender)}" in text_of(report)
+
+
+def test_a_truncation_that_leaves_open_mpi_waiting_is_not_blamed_on_the_network(job):
+    report = fail_or_hang(job, OPEN_MPI, "truncated_early")
+    assert first(report) == ("mpi-error", [2])
+    assert f"rank 1 sent 800 bytes with MPI_Isend in truncated_request at {at('starts too much')}" in text_of(report)
 
 
 @pytest.mark.parametrize(**on(BOTH))

@@ -18,7 +18,8 @@ enum { THREADS = 4, RECORDS = 3000 };
 static const struct ht_value *parse(const char *text)
 {
     const char *error = NULL;
-    return ht_parse(text, strlen(text), &error);
+    const struct ht_value *brief = ht_parse_briefly(text, strlen(text), &error);
+    return brief ? ht_keep(brief, NULL) : NULL;
 }
 
 START_TEST(wrong_kinds_read_as_missing)

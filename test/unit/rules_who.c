@@ -49,6 +49,7 @@ static void finalize(int rank, const char *process)
 }
 
 #define IRECV(from, tag) "{'name':'MPI_Irecv','comm':'1','from':" #from ",'tag':" #tag "}"
+#define SENT(bytes) "{'name':'MPI_Send','class':'mpi','args':{'comm':'1','to':0,'tag':7,'bytes':" bytes "}}"
 #define DEADLOCK "certain deadlock 0-1"
 #define STALL "certain stall 0-1"
 
@@ -186,6 +187,38 @@ START_TEST(collectives_mismatch_only_under_one_number)
         collective(1, odd ? "Allreduce" : "Barrier");
         collective(2, "Barrier");
         EXPECT(odd ? "certain collective-mismatch 1" : "certain stall 0-2");
+    }
+}
+END_TEST
+
+START_TEST(a_mismatch_comes_before_an_error_in_that_collective_unless_an_argument_was_bad)
+{
+    enum { BAD_ROOT = 8, OTHER = 16 };
+
+    for (int bad = 0; bad <= 1; bad++) {
+        begin_mpi_job(3);
+        event(0, "mpi_error",
+              "'class':%d,'calls':[{'name':'MPI_Bcast','class':'mpi','args':{'comm':'1','number':1}}]",
+              bad ? BAD_ROOT : OTHER);
+        collective(0, "Bcast");
+        collective(1, "Allreduce");
+        collective(2, "Bcast");
+        EXPECT(bad ? "likely mpi-error 0; certain collective-mismatch 1"
+                   : "certain collective-mismatch 1; likely mpi-error 0");
+    }
+}
+END_TEST
+
+START_TEST(a_stalled_receive_is_too_short_only_if_no_send_fits_it)
+{
+    for (int fits = 0; fits <= 1; fits++) {
+        begin_mpi_job(2);
+        wait_in(0, "MPI_Wait", "'requests':[{'name':'MPI_Irecv','comm':'1','from':1,'tag':7,'bytes':8}]",
+                "1:7:0:1:1");
+        stall_in(1, "mpi", "MPI_Barrier", "'comm':'1','number':1",
+                 ht_sprintf(",'recent':[" SENT("16") "," SENT("%d") "]", fits ? 8 : 16),
+                 counts("1 Barrier", "0:7:2:0"));
+        EXPECT(fits ? STALL : "likely mpi-error 0");
     }
 }
 END_TEST
@@ -348,7 +381,10 @@ UNIT_MAIN(a_proof_needs_every_thread_in_a_blocking_call, a_receive_blocks_only_i
           a_send_blocks_only_if_it_needs_a_receive_that_was_never_posted,
           a_cycle_without_counts_is_only_likely_in_an_old_log_and_unknown_in_a_new_one,
           early_finalize_needs_a_message_or_collective_that_was_left_out,
-          collectives_mismatch_only_under_one_number, a_straggler_is_the_rank_whose_message_is_missing,
+          collectives_mismatch_only_under_one_number,
+          a_mismatch_comes_before_an_error_in_that_collective_unless_an_argument_was_bad,
+          a_stalled_receive_is_too_short_only_if_no_send_fits_it,
+          a_straggler_is_the_rank_whose_message_is_missing,
           a_rank_with_untimed_threads_is_neither_outside_nor_stuck, a_rank_is_dead_unless_the_job_was_ending,
           a_rank_that_does_not_answer_is_stopped_missing_or_not_needed,
           a_rank_cut_off_by_a_signal_is_named_only_after_a_long_wait, a_listener_is_no_stall,

@@ -133,7 +133,14 @@ struct __attribute__((may_alias)) ht_mpi_arguments {
                                succeeded */
     };
 };
-_Static_assert(sizeof(struct ht_mpi_arguments) <= sizeof(uintptr_t) * HT_CALL_ARGS, "arguments must fit");
+
+/* A blocking EXCHANGE also keeps the room for what it receives, which only an error makes of interest. */
+struct __attribute__((may_alias)) ht_mpi_exchange {
+    struct ht_mpi_arguments arguments;
+    int64_t count;
+    uint32_t datatype;
+};
+_Static_assert(sizeof(struct ht_mpi_exchange) <= sizeof(uintptr_t) * HT_CALL_ARGS, "arguments must fit");
 
 /* For making functions of rows: `uintptr_t a1, uintptr_t a2`, and `a1, a2`; and what a column of 0 leaves
  * out. */

@@ -14,6 +14,7 @@ enum {
     LISTED_REQUESTS = 64,
     MAX_LISTED_REQUESTS = 128, /* past the first limit, only one for each further peer */
     MAX_EXAMINED_REQUESTS = 65536,
+    LISTED_RECEIVES = 32,
     DEFINITION_BYTES = 12288,
 };
 
@@ -232,14 +233,48 @@ void ht_mpi_describe_loop(struct ht_text *json, const struct ht_call *call, cons
     describe(json, call, true, &others);
 }
 
+static void add_past(struct ht_text *json, unsigned id, const struct ht_mpi_arguments *arguments)
+{
+    ht_json_object(json, NULL);
+    ht_json_string(json, "name", ht_call_info(id)->name);
+    add_operation(json, id, arguments, PAST);
+    ht_json_end_object(json);
+}
+
 void ht_mpi_json_send(struct ht_text *json, const struct ht_call *call)
 {
-    unsigned kind = ht_mpi_row_of(call->id)->kind;
+    if (ht_mpi.flavour != HT_MPI_UNKNOWN && ht_mpi_sends(ht_mpi_row_of(call->id)->kind))
+        add_past(json, call->id, (const struct ht_mpi_arguments *)call->arg);
+}
 
-    if (ht_mpi.flavour == HT_MPI_UNKNOWN || !ht_mpi_sends(kind))
-        return;
-    ht_json_object(json, NULL);
-    ht_json_string(json, "name", ht_call_info(call->id)->name);
-    add_operation(json, call->id, (const struct ht_mpi_arguments *)call->arg, PAST);
-    ht_json_end_object(json);
+/* A wait that fails has already freed its requests, so the last receive of each channel stands for them. */
+static void add_last_receives(struct ht_text *json)
+{
+    for (size_t i = 0, listed = 0; i < HT_COUNT(ht_mpi_requests) && listed < LISTED_RECEIVES; i++) {
+        struct ht_mpi_request request = ht_mpi_requests[i];
+        const struct ht_mpi_channel *channel = ht_mpi_request_channel(&request, HT_MPI_IN);
+
+        if (channel && channel->tallies[HT_MPI_IN].count == request.numbers[HT_MPI_IN]) {
+            add_past(json, request.id, &request.arguments);
+            listed++;
+        }
+    }
+}
+
+void ht_mpi_json_receives(struct ht_text *json, const struct ht_call *call)
+{
+    const struct ht_mpi_row *row = ht_mpi_row_of(call->id);
+    const struct ht_mpi_exchange *exchange = (const struct ht_mpi_exchange *)call->arg;
+
+    ht_json_array(json, "receives");
+    if (row->kind == HT_MPI_WAIT)
+        add_last_receives(json);
+    if (row->kind == HT_MPI_EXCHANGE && !row->request)
+        add_past(json, HT_CALL_MPI_Recv,
+                 &(struct ht_mpi_arguments){.comm = exchange->arguments.comm,
+                                            .peer = exchange->arguments.source,
+                                            .tag = exchange->arguments.source_tag,
+                                            .count = exchange->count,
+                                            .datatype = exchange->datatype});
+    ht_json_end_array(json);
 }

@@ -10,4 +10,7 @@ void ht_mpi_describe_loop(struct ht_text *json, const struct ht_call *call, cons
 /* Any context. Writes a send that has returned as an element of an array, and anything else not at all. */
 void ht_mpi_json_send(struct ht_text *json, const struct ht_call *call);
 
+/* Any context. Writes `receives`: those that a wait or an exchange may have failed in. */
+void ht_mpi_json_receives(struct ht_text *json, const struct ht_call *call);
+
 #endif

@@ -1,7 +1,7 @@
 #include "shim/api/mpi/errors.h"
 
 #include "shim/api/mpi/comms.h"
-
+#include "shim/api/mpi/describe.h"
 #include "shim/api/mpi/library.h"
 #include "shim/log/log.h"
 #include "shim/watch/snapshot.h"
@@ -38,6 +38,7 @@ static void add_error(struct ht_text *json, const struct ht_call *call, int erro
     ht_json_end_object(json);
     if (row->comm && ht_mpi_comm_read(ht_mpi_comm_place(arguments->comm), &comm) && !comm.freed)
         ht_json_int(json, "peers", comm.peers->size);
+    ht_mpi_json_receives(json, call);
 }
 
 /* A program may expect errors, and meet millions. */
@@ -58,7 +59,7 @@ int ht_mpi_call_failed(int error)
     int saved = errno;
 
     if (error > 0 && is_worth_logging(call->caller)) {
-        char buffer[2048];
+        char buffer[6144];
         struct ht_text json = HT_TEXT(buffer);
 
         ht_log_begin(&json, "mpi_error");

@@ -61,8 +61,10 @@ static __attribute__((noinline)) void notice_fatal_error(void)
         fatal.where.tid = ht_gettid();
         ht_arch_registers(&fatal.where.registers, &context);
         ht_watchdog_delegate(log_fatal, &fatal);
-        /* Only the sender knows its line. */
-        if (strstr(message, "truncated")) {
+        /* Only the sender knows its line. A wait for several requests, or a collective, may not say what went
+         * wrong. */
+        if (strstr(message, "truncated") || strstr(message, "MPI_ERROR field") ||
+            strstr(message, "during collective")) {
             ht_round_open(HT_REASON_SIGNAL, NULL);
             ht_sleep_ms(ANSWER_MS);
         }
@@ -73,7 +75,6 @@ static __attribute__((noinline)) void notice_fatal_error(void)
 
 HT_EXPORT int fflush(FILE *stream)
 {
-
     if (stream == stderr && ht_mpi_holds(__builtin_return_address(0))) {
         int saved = errno;
         notice_fatal_error();

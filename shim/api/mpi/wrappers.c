@@ -39,6 +39,11 @@ STEP bool tests_null_request(struct shape shape, const uintptr_t *a)
            low_half_at(a[shape.row.request]) == ht_mpi.null_request;
 }
 
+STEP int64_t count_at(struct shape shape, const uintptr_t *a, unsigned position)
+{
+    return shape.large ? (int64_t)a[position] : (int32_t)a[position];
+}
+
 /* The root of a gather gives the size of one member's part as it receives; that of a scatter, as it sends. */
 STEP unsigned count_at_root(struct shape shape)
 {
@@ -55,7 +60,7 @@ STEP void count_collective(struct ht_mpi_arguments *arguments, struct shape shap
     unsigned count = count_at_root(shape);
 
     if (count && arguments->peer == comm->rank) {
-        arguments->count = shape.large ? (int64_t)a[count] : (int32_t)a[count];
+        arguments->count = count_at(shape, a, count);
         arguments->datatype = (uint32_t)a[count + 1];
     }
     comm->ids[at] = shape.id;
@@ -94,12 +99,17 @@ STEP void record(struct ht_mpi_arguments *arguments, struct shape shape, const u
     if (row.tag)
         arguments->tag = (int32_t)a[row.tag];
     if (row.count)
-        arguments->count = shape.large ? (int64_t)a[row.count] : (int32_t)a[row.count];
+        arguments->count = count_at(shape, a, row.count);
     if (row.datatype)
         arguments->datatype = (uint32_t)a[row.datatype];
     if (row.kind == HT_MPI_EXCHANGE) {
         arguments->source = (int32_t)a[row.comm - 2];
         arguments->source_tag = (int32_t)a[row.comm - 1];
+    }
+    if (row.kind == HT_MPI_EXCHANGE && !row.request) {
+        unsigned count = shape.id == HT_CALL_MPI_Sendrecv ? row.comm - 4 : row.count;
+        ((struct ht_mpi_exchange *)arguments)->count = count_at(shape, a, count);
+        ((struct ht_mpi_exchange *)arguments)->datatype = (uint32_t)a[count + 1];
     }
 
     /* Fortran's bindings pass a temporary, which is gone when the watchdog looks between two tests. */

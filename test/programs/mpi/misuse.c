@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define WORLD MPI_COMM_WORLD
 #define NAMED __attribute__((noinline)) static void
@@ -17,6 +18,43 @@ NAMED truncated(void)
         MPI_Send(values, 100, MPI_DOUBLE, 2, 0, WORLD); /* sends too much */
     if (rank == 2)
         MPI_Recv(values, 64, MPI_DOUBLE, 0, 0, WORLD, MPI_STATUS_IGNORE); /* has too little room */
+}
+
+/* More receives than a thread's recent calls hold. The message comes during the wait, or before it. */
+NAMED truncated_request(int early)
+{
+    static double rooms[12][100];
+    int count = rank == 2 ? 64 : 100, to = (rank + 1) % 4, from = (rank + 3) % 4;
+    MPI_Request requests[13];
+    MPI_Status statuses[13];
+
+    for (int tag = 0; tag < 12; tag++)
+        MPI_Irecv(rooms[tag], tag ? 100 : count, MPI_DOUBLE, from, tag, WORLD, &requests[tag]);
+    for (int tag = 1; tag < 12; tag++)
+        MPI_Send(values, 100, MPI_DOUBLE, to, tag, WORLD);
+    if (!early && rank == 1)
+        sleep(1);
+    MPI_Isend(values, 100, MPI_DOUBLE, to, 0, WORLD, &requests[12]); /* starts too much */
+    if (early)
+        MPI_Sendrecv_replace(values, 1, MPI_DOUBLE, to, 12, from, 12, WORLD, statuses);
+    MPI_Waitall(13, requests, statuses); /* completes too little */
+}
+
+NAMED truncated_exchange(void)
+{
+    static double in[100];
+    int count = rank == 2 ? 64 : 100, to = (rank + 1) % 4, from = (rank + 3) % 4;
+    MPI_Status got;
+
+    MPI_Sendrecv(values, 100, MPI_DOUBLE, to, 0, in, count, MPI_DOUBLE, from, 0, WORLD, &got); /* swaps */
+}
+
+NAMED truncated_collective(void)
+{
+    if (rank == 3)
+        MPI_Bcast(values, 64, MPI_DOUBLE, 0, WORLD); /* expects too little */
+    else
+        MPI_Bcast(values, 100, MPI_DOUBLE, 0, WORLD); /* gives too much */
 }
 
 NAMED unwatched(void)
@@ -123,6 +161,12 @@ int main(int argc, char **argv)
     dprintf(1, "started\n");
     if (IS("truncated"))
         truncated();
+    else if (IS("truncated_request") || IS("truncated_early"))
+        truncated_request(IS("truncated_early"));
+    else if (IS("truncated_exchange"))
+        truncated_exchange();
+    else if (IS("truncated_collective"))
+        truncated_collective();
     else if (IS("unwatched"))
         unwatched();
     else if (IS("too_late"))

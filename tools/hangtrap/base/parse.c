@@ -247,9 +247,3 @@ const struct ht_value *ht_keep(const struct ht_value *brief, const char *const *
         kept = ht_pointing(HT_ARRAY, ht_share(array, sizeof *array + array->count * sizeof *array->values));
     return ht_share(&kept, sizeof kept);
 }
-
-const struct ht_value *ht_parse(const char *text, size_t length, const char **error)
-{
-    const struct ht_value *brief = ht_parse_briefly(text, length, error);
-    return brief ? ht_keep(brief, NULL) : NULL;
-}

@@ -34,10 +34,7 @@ const char *ht_show(const struct ht_value *value) __attribute__((returns_nonnull
 #define HT_NESTING_LIMIT 32
 
 /* Parses one JSON text, on any thread. Returns NULL and sets `*error` if it is not valid or nests too deep.
- */
-const struct ht_value *ht_parse(const char *text, size_t length, const char **error);
-
-/* The same, but the result lasts only until this thread parses again, unless it is passed to ht_keep. */
+ * The result lasts only until this thread parses again, unless it is passed to ht_keep. */
 const struct ht_value *ht_parse_briefly(const char *text, size_t length, const char **error);
 
 /* Returns a lasting value in place of that result, without the members in `omitted`: NULL, or a list that

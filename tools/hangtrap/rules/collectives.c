@@ -1,6 +1,7 @@
 /* collective-mismatch, where the calls have one name and root and yet do not belong together: their sizes
  * differ, they come from different places, or they are those of a file or window that some ranks skipped. */
 #include "tools/hangtrap/rules/evidence.h"
+#include "tools/hangtrap/rules/history.h"
 #include "tools/hangtrap/waits/mpi.h"
 #include "tools/hangtrap/waits/ranks.h"
 
@@ -16,12 +17,6 @@ struct meeting {
     struct ht_ranks ranks;
 };
 
-static const struct ht_value *history_of(struct ht_case *c, int rank, const char *key)
-{
-    const struct ht_value *counts = ht_graph_of(c)->vertices.items[rank].counts;
-    return ht_get(ht_definition(c->job, "history", ht_hex(counts, "history")), key);
-}
-
 static const char *meeting_text(struct ht_case *c, const struct meeting *meeting)
 {
     return ht_vertex_text(ht_graph_of(c), (int)(meeting->vertex - ht_graph_of(c)->vertices.items));
@@ -31,23 +26,6 @@ static const char *at_line(const struct ht_job *job, const struct ht_value *reco
 {
     const struct ht_frame *frame = record ? ht_place_of(job, record) : NULL;
     return frame && frame->user ? ht_sprintf(" at %s", ht_frame_line(frame)) : "";
-}
-
-/* Returns the record that tells where a rank made a collective, if its snapshot still has the call; else
- * NULL. */
-static const struct ht_value *place_of(struct ht_case *c, int rank, const struct ht_operation *collective)
-{
-    const struct ht_value *thread = ht_graph_of(c)->vertices.items[rank].thread;
-    const struct ht_value *recent = ht_get(thread, "recent");
-
-    for (size_t i = 0; i <= ht_length(recent); i++) {
-        const struct ht_value *call = i ? ht_at(recent, i - 1) : ht_call_of(thread);
-        const struct ht_value *arguments = ht_get(call, "args");
-        if (ht_hex(arguments, "comm") == collective->group &&
-            ht_int(arguments, "number", -1) == collective->number)
-            return i ? call : thread;
-    }
-    return NULL;
 }
 
 /* This finding tells why such a rank went on to MPI_Finalize too soon. */
@@ -73,15 +51,6 @@ static int commonest_first(const void *a, const void *b)
     return ht_ranks_compare(&(*(struct size *const *)a)->ranks, &(*(struct size *const *)b)->ranks);
 }
 
-static int64_t bytes_of(const struct ht_value *sizes, const struct ht_operation *collective)
-{
-    for (size_t i = 0; i < ht_length(sizes); i++)
-        if (ht_int(ht_at(sizes, i), "number", -1) == collective->number &&
-            ht_hex(ht_at(sizes, i), "comm") == collective->group)
-            return ht_int(ht_at(sizes, i), "bytes", -1);
-    return -1;
-}
-
 /* Sizes that differ often do no harm, so only a collective that some rank is stuck in is blamed. */
 static bool find_sizes(struct ht_case *c, const struct meeting *meeting)
 {
@@ -92,7 +61,7 @@ static bool find_sizes(struct ht_case *c, const struct meeting *meeting)
     struct ht_ranks odd = {0};
 
     for (size_t i = 0; i < members.count; i++) {
-        int64_t bytes = bytes_of(history_of(c, members.items[i], "sizes"), collective);
+        int64_t bytes = ht_collective_bytes(c, members.items[i], collective);
         void **place = bytes < 0 ? NULL : ht_map_at(&by_bytes, (uint64_t)bytes, 0);
         if (place && !*place)
             HT_PUSH(sizes, *place = HT_NEW(struct size, 1));
@@ -120,11 +89,13 @@ static bool find_sizes(struct ht_case *c, const struct meeting *meeting)
                       ht_bytes((uint64_t)sizes.items[1]->bytes), meeting_text(c, meeting),
                       ht_bytes((uint64_t)sizes.items[0]->bytes));
     finding->ranks = odd;
-    ht_locate(finding, odd.items[0], place_of(c, odd.items[0], collective));
+    ht_locate(finding, odd.items[0],
+              ht_collective_record(c, odd.items[0], collective->group, collective->number));
     for (size_t i = 0; i < sizes.count && i < SHOWN_SIZES; i++)
         ht_evidence(finding, "%s passed %s%s.", ht_capital(ht_ranks_text(&sizes.items[i]->ranks)),
                     ht_plural((size_t)sizes.items[i]->bytes, "byte"),
-                    at_line(c->job, place_of(c, sizes.items[i]->ranks.items[0], collective)));
+                    at_line(c->job, ht_collective_record(c, sizes.items[i]->ranks.items[0], collective->group,
+                                                         collective->number)));
     ht_evidence(finding, "%s %s still in it, in %s.", ht_capital(ht_ranks_text(&meeting->ranks)),
                 ht_agree(&meeting->ranks, "is", "are"), ht_where(c->job, collective->thread));
     ht_advise(finding,
@@ -188,13 +159,13 @@ static const char *times(int64_t count)
 static bool find_sites(struct ht_case *c, const struct meeting *meeting)
 {
     const struct ht_graph *graph = ht_graph_of(c);
-    const struct ht_value *sites = history_of(c, meeting->ranks.items[0], "sites"), *seen = NULL;
+    const struct ht_value *sites = ht_history_of(c, meeting->ranks.items[0], "sites"), *seen = NULL;
     struct parting first = {0}, parting = {0};
     struct ht_ranks odd = {0};
 
     for (size_t i = 0; i < meeting->vertex->edges.count && sites && !meeting->operation->request; i++) {
         int rank = meeting->vertex->edges.items[i].to;
-        const struct ht_value *own = rank < c->job->size ? history_of(c, rank, "sites") : NULL;
+        const struct ht_value *own = rank < c->job->size ? ht_history_of(c, rank, "sites") : NULL;
         if (!own || !graph->vertices.items[rank].stuck)
             continue;
         if (own != seen)

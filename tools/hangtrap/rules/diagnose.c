@@ -12,7 +12,7 @@ static const struct row {
 };
 
 /* The one place that says what outranks what. Ties keep the table's order. */
-enum standing { WHY, FIRST_LOSS, WHY_OF_LATER_WAIT, WHO, SURVIVED, STANDINGS };
+enum standing { WHY, FIRST_LOSS, WHY_OF_LATER_WAIT, WHO, EFFECT, SURVIVED, STANDINGS };
 
 static enum standing standing_of(const struct ht_finding *finding)
 {
@@ -21,6 +21,8 @@ static enum standing standing_of(const struct ht_finding *finding)
 
     if (finding->survived)
         return SURVIVED;
+    if (finding->follows)
+        return EFFECT;
     if (finding->precedes)
         return WHY;
     if (finding->rule->tier == HT_TIER_WHY)

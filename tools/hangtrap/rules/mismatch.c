@@ -1,5 +1,7 @@
 /* collective-mismatch: ranks that made different calls as the same collective of one group. */
 #include "tools/hangtrap/rules/evidence.h"
+#include "tools/hangtrap/rules/history.h"
+#include "tools/hangtrap/rules/mpi_error.h"
 #include "tools/hangtrap/waits/ranks.h"
 #include "tools/hangtrap/waits/translators.h"
 
@@ -149,7 +151,6 @@ static const char *camp_text(const struct ht_translator *api, const struct camp 
 static const char *place_text(struct ht_case *c, const struct collective *collective, int rank)
 {
     const struct ht_value *thread = ht_graph_of(c)->vertices.items[rank].thread;
-    const struct ht_value *recent = ht_get(thread, "recent");
     const struct ht_operations *queued = &ht_graph_of(c)->vertices.items[rank].queued;
 
     for (const struct ht_operation *each = queued->items; each < queued->items + queued->count; each++) {
@@ -161,17 +162,9 @@ static const char *place_text(struct ht_case *c, const struct collective *collec
                                   : "");
     }
 
-    for (size_t i = 0; i <= ht_length(recent); i++) {
-        const struct ht_value *call = i ? ht_at(recent, i - 1) : ht_call_of(thread);
-        const struct ht_value *arguments = ht_get(call, "args");
-        if (ht_hex(arguments, "comm") != collective->group ||
-            ht_int(arguments, "number", -1) != collective->number)
-            continue;
-
-        const struct ht_frame *at = i ? ht_frame_of(c->job, call, "at") : ht_place_of(c->job, thread);
-        return at && at->user ? ht_sprintf(" at %s", ht_frame_line(at)) : "";
-    }
-    return "";
+    const struct ht_value *record = ht_collective_record(c, rank, collective->group, collective->number);
+    const struct ht_frame *at = record ? ht_place_of(c->job, record) : NULL;
+    return at && at->user ? ht_sprintf(" at %s", ht_frame_line(at)) : "";
 }
 
 static void report(struct ht_case *c, const struct ht_translator *api, struct collective *collective)
@@ -203,6 +196,9 @@ static void report(struct ht_case *c, const struct ht_translator *api, struct co
                       camp_text(api, camps[0]));
     finding->ranks = odd;
     finding->precedes = api->add_queued; /* NCCL may hang, return an error or crash */
+    struct ht_finding *error = ht_found(c, "mpi-error");
+    if (error && ht_is_effect_of_mismatch(error, collective->group, collective->number))
+        error->follows = finding->precedes = true;
     ht_evidence(finding, "As %s:", which);
     for (size_t i = 0; i < collective->camps.count && i < SHOWN_CAMPS; i++)
         ht_evidence(finding, "    %s called %s%s", ht_ranks_text(&camps[i]->ranks), camp_text(api, camps[i]),

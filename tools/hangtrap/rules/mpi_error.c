@@ -2,10 +2,10 @@
 #include "tools/hangtrap/rules/mpi_error.h"
 
 #include "tools/hangtrap/rules/evidence.h"
+#include "tools/hangtrap/rules/truncation.h"
 #include "tools/hangtrap/waits/ranks.h"
 #include "tools/hangtrap/waits/translators.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 #define SOON 2.0 /* seconds from a returned error to a failure that probably comes of it */
@@ -57,6 +57,17 @@ bool ht_is_bad_argument(const struct ht_event *error)
     return class_of(error)->argument || ht_get(error->record, "stage");
 }
 
+/* Collectives that do not fit take each other's messages, which an MPI may report as almost any error. */
+bool ht_is_effect_of_mismatch(const struct ht_finding *finding, uint64_t group, uint32_t number)
+{
+    const struct ht_event error = {.record = finding->located_by,
+                                   .process = finding->job->ranks[finding->located_rank]};
+    const struct ht_value *arguments = ht_get(ht_call_of(error.record), "args");
+
+    return ht_hex(arguments, "comm") == group && ht_int(arguments, "number", -1) >= number &&
+           !ht_is_bad_argument(&error);
+}
+
 /* A call that hangtrap does not watch has its name in MPICH's message, or in the stack. */
 const char *ht_mpi_error_call(const struct ht_job *job, const struct ht_event *error)
 {
@@ -87,51 +98,6 @@ static const char *stage_of(const struct ht_event *error)
     if (ht_is(error->record, "stage", "before") && stage != HT_INITIALIZES)
         return "before MPI_Init";
     return ht_is(error->record, "stage", "after") && stage != HT_FINALIZES ? "after MPI_Finalize" : NULL;
-}
-
-static const struct ht_operation *longer_send(struct ht_case *c, const struct ht_operation *receive, int rank,
-                                              int *sender)
-{
-    bool any = receive->peer == HT_ANY;
-
-    for (*sender = any ? 0 : receive->peer; *sender >= 0 && *sender < c->job->size; ++*sender) {
-        struct ht_operations sends = ht_sends_between(ht_graph_of(c), receive->api, *sender, rank);
-        for (size_t i = 0; i < sends.count; i++)
-            if (!ht_misfit(receive, &sends.items[i]) && sends.items[i].bytes > receive->bytes)
-                return &sends.items[i];
-        if (!any)
-            break;
-    }
-    return NULL;
-}
-
-/* Returns false if the logs do not show the send. */
-static bool explain_truncation(struct ht_case *c, struct ht_finding *finding, const struct ht_event *error)
-{
-    const struct ht_value *call = ht_call_of(error->record);
-    const struct ht_translator *api = ht_translator_of(call);
-    struct ht_operations operations = {0};
-    int sender;
-
-    if (api)
-        api->translate(&operations, c->job, call, error->record);
-    for (size_t i = 0; i < operations.count; i++) {
-        const struct ht_operation *receive = &operations.items[i];
-        const struct ht_operation *send = receive->kind == HT_OP_RECEIVE && receive->bytes >= 0
-                                              ? longer_send(c, receive, error->process->rank, &sender)
-                                              : NULL;
-        if (!send)
-            continue;
-        const struct ht_frame *at = ht_frame_of(c->job, send->call, "at");
-        const char *from = at && at->user ? ht_sprintf(" in %s", ht_frame_text(at)) : "";
-        ht_evidence(finding,
-                    "It has room for %" PRId64 " bytes, but rank %d sent %" PRId64 " bytes with %s%s.",
-                    receive->bytes, sender, send->bytes, send->name, from);
-        ht_advise(finding,
-                  "make the two counts agree, or ask MPI_Probe and MPI_Get_count for the size first.");
-        return true;
-    }
-    return false;
 }
 
 static void add_given(struct ht_finding *finding, const struct ht_event *error)
@@ -179,8 +145,8 @@ static void advise(struct ht_case *c, struct ht_finding *finding, const struct h
         ht_advise(finding, "check the %s%s of %s%s.", class->argument,
                   values.count ? ht_sprintf(" (%s)", ht_join(&values, 2)) : "", call, at);
     else if (class->name && strcmp(class->name, "MPI_ERR_TRUNCATE") == 0)
-        ht_advise(finding, "make the counts and datatypes of %s%s agree with those of the sending rank.",
-                  call, at);
+        ht_advise(finding, "make the count and datatype that %s%s receives agree with the sender's.", call,
+                  at);
     else
         ht_advise(finding, "read MPI's message in rank %d's output, about %s%s.", error->process->rank, call,
                   at);
@@ -204,10 +170,11 @@ static struct ht_finding *report(struct ht_case *c, const struct ht_event *error
     ht_locate(finding, error->process->rank, error->record);
     if (class->meaning)
         ht_evidence(finding, "%s means %s.", class->name, class->meaning);
-    if (!stage_of(error))
+    bool explained = !ht_is_bad_argument(error) && ht_explain_truncation(c, finding, error);
+    if (!stage_of(error) && !explained)
         add_given(finding, error);
     add_message(finding, error);
-    if (class->argument || stage_of(error) || !explain_truncation(c, finding, error))
+    if (!explained)
         advise(c, finding, error);
     ht_evidence(finding,
                 fatal ? "MPI ended the job for it, in:" : "The call returned the error to the program, in:");

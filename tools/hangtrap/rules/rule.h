@@ -44,6 +44,7 @@ struct ht_finding {
     const struct ht_value *located_by; /* see ht_locate */
     int located_rank;
     bool precedes; /* a rule sets this if whatever else went wrong may have followed from it */
+    bool follows;  /* and this on an earlier rule's finding that came of its own */
     bool survived; /* a rule sets this if the job got over it, which puts it behind what ended the job */
 };
 
