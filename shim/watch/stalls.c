@@ -29,7 +29,6 @@ static struct {
 
 void ht_stalls_prepare(void)
 {
-
     memset(&judge, 0, sizeof judge);
     judge.condemning_since = -1;
 }
@@ -131,6 +130,7 @@ static bool judge_thread(struct ht_watch *watch, int64_t now)
     if (!stall->tid)
         *stall = (struct ht_stall){.tid = watch->tid, .since = overrun.since};
     stall->listener = overrun.listener;
+    stall->in_mpi = ht_call_info(overrun.id)->class == HT_CLASS_MPI;
 
     /* A stall that its ration keeps out of the log now is logged when the ration allows. */
     unsigned wanted = overrun.listener ? HT_LOGGED_LISTENER : HT_LOGGED_STALL;
@@ -177,6 +177,14 @@ void ht_stalls_judge(int64_t now)
         ht_job_spans_hosts() && ht_settings.grace < ht_control_lag() ? ht_control_lag() : ht_settings.grace;
     if (condemned && now - judge.condemning_since >= grace)
         ht_action_decide();
+}
+
+/* Not so a wait for a GPU or a network, which a dying process cuts short as it tears them down. */
+void ht_stalls_settle(int64_t now)
+{
+    HT_EACH_WATCH (watch)
+        if (watch->stall.in_mpi && watch->stall.tid == watch->tid && watch->completed_at > watch->stall.since)
+            end_stall(&watch->stall, now);
 }
 
 bool ht_stalls_give_up(int tid, int64_t now)

@@ -10,6 +10,9 @@ void ht_stalls_prepare(void);
 /* After each sample. */
 void ht_stalls_judge(int64_t now);
 
+/* Before a process logs its end: a stall in an MPI call that has returned since the last tick is over. */
+void ht_stalls_settle(int64_t now);
+
 /* Says whether a stall of this process is counting down to the action. */
 bool ht_stalls_are_condemning(void);
 

@@ -99,6 +99,7 @@ static void run_request(void)
     if (HT_LOAD(dog.requests_posted) == dog.requests_done)
         return;
     sample();
+    ht_stalls_settle(dog.clock);
     dog.work(dog.context);
     ht_futex_ring(&dog.requests_done);
     HT_STORE(dog.request_taken, 0);

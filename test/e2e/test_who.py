@@ -175,6 +175,17 @@ def test_a_rank_that_is_only_slow_is_no_deadlock(job, mpi):
 
 
 @on_both
+def test_a_stall_that_ends_just_before_a_crash_is_not_its_cause(job, mpi):
+    process = launch(job, mpi, "crash_on_late_message", timeout="2s")
+    wait_for(lambda: any(stall["call"] == "MPI_Recv" for stall in job.records("stall")), "the stall", PATIENCE)
+    (job.directory / "go").touch()
+    assert process.wait(PATIENCE).status != 0
+    report = job.report()
+    assert first(report) == ("fault", [1])
+    assert all(finding["recovered"] for finding in report["findings"][1:])
+
+
+@on_both
 def test_a_killed_rank_is_named_only_if_a_neighbour_outlived_it(job, mpi):
     process = launch(job, mpi, "kill_self", timeout="off")
     pids(job)

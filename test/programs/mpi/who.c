@@ -298,6 +298,18 @@ NAMED slow_ring(void)
         receive(left, 0, WORLD);
 }
 
+NAMED crash_on_late_message(void)
+{
+    if (rank == 1) {
+        receive(2, 0, WORLD);
+        abort();
+    }
+    await_file();
+    if (rank == 2)
+        send_small(1, 0);
+    sleep(60);
+}
+
 NAMED compute(void)
 {
     for (int step = 0; step < 20; step++) {
@@ -443,6 +455,7 @@ static const struct {
     CASE(kill_self), CASE(stop_self), CASE(give_up), CASE(bad_buffer), CASE(keep_working), CASE(healthy),
     CASE(shift), CASE(two_tests), CASE(two_probes), CASE(half_done), CASE(halo_with_wrong_tag),
     CASE(sleeping_thread), CASE(no_such_peer), CASE(two_fields), CASE(exit_in_handler),
+    CASE(crash_on_late_message),
 };
 /* clang-format on */
 
