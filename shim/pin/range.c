@@ -6,7 +6,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -15,6 +14,7 @@
  * on credit, of which each page that is pinned earns one. Counting them, not time, keeps a busy node from
  * changing the answer. */
 #define FIRST_LINES 20000
+#define MOST_PAGES 65536 /* for a larger range, the lines are quicker to read than its pages */
 
 /* PROCMAP_QUERY of Linux 6.11, which the headers of a build host may lack. */
 struct query {
@@ -95,7 +95,7 @@ static bool read_pages(struct walk *walk)
 {
     uintptr_t size = (uintptr_t)getpagesize();
     long fd = open_file("/proc/thread-self/pagemap");
-    uint64_t entries[256] = {0}, last = 0;
+    uint64_t entries[1024], last = 0;
 
     for (bool more = fd >= 0; more && walk->next < walk->end;) {
         uintptr_t page = walk->next / size, left = (walk->end - 1) / size + 1 - page;
@@ -117,10 +117,10 @@ static bool read_pages(struct walk *walk)
 static void read_pages_and_mappings(struct walk *walk)
 {
     static int64_t credit = FIRST_LINES;
-    bool may_read =
-        HT_ADD(credit, (int64_t)((walk->end - walk->next - 1) / (uintptr_t)getpagesize() + 1)) > 0;
+    int64_t pages = (int64_t)((walk->end - walk->next - 1) / (uintptr_t)getpagesize() + 1);
+    bool may_read = HT_ADD(credit, pages) > 0;
 
-    if (read_pages(walk) && may_read) {
+    if ((pages > MOST_PAGES || read_pages(walk)) && may_read) {
         ht_each_mapping(take_mapping, walk);
         HT_ADD(credit, -walk->mappings);
     }

@@ -30,7 +30,7 @@ def holders_passed(job):
 def test_only_ranges_that_no_other_process_maps_are_private(request, where):
     lines = request.getfixturevalue(where).run(sharing_program(), shim=False).stdout.splitlines()
     private = {line.split()[0] for line in lines if line.endswith(" 1")}
-    assert len(lines) == 11 and private == {"untouched", "touched", "in_three_mappings", "file_to_copy"}
+    assert len(lines) == 13 and private == {"untouched", "touched", "in_three_mappings", "file_to_copy", "huge"}
 
 
 @pytest.mark.parametrize(

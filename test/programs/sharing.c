@@ -70,6 +70,12 @@ static void show_kinds(void)
     show("file_to_read", range, false);
     mprotect(map(range, SIZE, MAP_PRIVATE, -1), SIZE, PROT_NONE);
     show("like_gpu_memory", range, true);
+
+    size_t huge = (size_t)1 << 29;
+    range = map(NULL, huge, MAP_PRIVATE | MAP_NORESERVE, -1);
+    printf("huge %d\n", ht_range_is_private((uintptr_t)range, huge, true));
+    map(range + huge / 2, PAGE, MAP_SHARED, -1);
+    printf("huge_with_a_shared_page %d\n", ht_range_is_private((uintptr_t)range, huge, true));
 }
 
 static void time_ranges(long mappings)
