@@ -105,6 +105,14 @@ static void run_request(void)
     HT_STORE(dog.request_taken, 0);
 }
 
+static bool has_unsampled_thread(void)
+{
+    HT_EACH_WATCH (watch)
+        if (HT_LOAD(watch->slot->tid) > 0 && watch->tid != HT_LOAD(watch->slot->tid))
+            return true;
+    return false;
+}
+
 /* Answers each round once, in order: a dump's requester waits for its own. */
 static void answer_rounds(void)
 {
@@ -125,6 +133,8 @@ static void answer_rounds(void)
     if (round.reason == HT_REASON_ACTION || round.reason == HT_REASON_PROVED ||
         (round.reason != HT_REASON_DUMP && !ht_ration_take(&dog.rounds, 40, 300000)))
         return;
+    if (has_unsampled_thread())
+        sample();
     ht_action_guard(ht_stalls_are_condemning());
     if (ht_is_leader())
         ht_neighbours_log_absent(round.name);

@@ -59,7 +59,7 @@ def test_a_bad_argument_is_named_with_its_rank_call_and_line(job, mpi, call, arg
         assert re.search(rf"check the (\w+ and the )?{argument}", text_of(report)) or argument == "buffer"
 
 
-@pytest.mark.parametrize(**on(BOTH))
+@pytest.mark.parametrize(**on([*BOTH, MPICH_5]))
 def test_a_truncation_gives_both_sizes_and_the_senders_line_and_keeps_the_exit_status(job, mpi):
     command = mpi.command(4, mpi.build(SOURCE), "truncated")
     assert job.run(*command, limit=PATIENCE).status == job.run(*command, shim=False, limit=PATIENCE).status != 0
