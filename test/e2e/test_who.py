@@ -175,6 +175,17 @@ def test_a_rank_that_is_only_slow_is_no_deadlock(job, mpi):
 
 
 @on_both
+@pytest.mark.parametrize(
+    ("case", "advice"), [("unreceived_buffer", "buffered send"), ("unstarted_epoch", "MPI_Win_start")]
+)
+def test_a_call_that_does_not_say_for_whom_it_waits_is_shown_to_hold_up_the_others(job, mpi, case, advice):
+    report = hang(job, mpi, case)
+    assert ids_of(report) == {"stall"}
+    assert re.search(f"Rank 1 waited in .* from {case} .*\n.*The other 3 ranks wait for it", text_of(report))
+    assert re.search(f"check that every .*{advice}", text_of(report))
+
+
+@on_both
 def test_a_stall_that_ends_just_before_a_crash_is_not_its_cause(job, mpi):
     process = launch(job, mpi, "crash_on_late_message", timeout="2s")
     wait_for(lambda: any(stall["call"] == "MPI_Recv" for stall in job.records("stall")), "the stall", PATIENCE)

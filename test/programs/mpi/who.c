@@ -310,6 +310,36 @@ NAMED crash_on_late_message(void)
     sleep(60);
 }
 
+NAMED unreceived_buffer(void)
+{
+    static char buffer[2 << 20], message[1 << 20];
+    void *address;
+    int size;
+
+    if (rank == 1) {
+        MPI_Buffer_attach(buffer, sizeof buffer);
+        MPI_Bsend(message, sizeof message, MPI_CHAR, 2, 0, WORLD);
+        MPI_Buffer_detach(&address, &size);
+    }
+    reduce(WORLD);
+}
+
+NAMED unstarted_epoch(void)
+{
+    static double memory[8];
+    MPI_Group all, origins;
+    MPI_Win window;
+
+    MPI_Win_create(memory, sizeof memory, 1, MPI_INFO_NULL, WORLD, &window);
+    MPI_Comm_group(WORLD, &all);
+    MPI_Group_incl(all, 1, &left, &origins);
+    if (rank == 1) {
+        MPI_Win_post(origins, 0, window);
+        MPI_Win_wait(window);
+    }
+    reduce(WORLD);
+}
+
 NAMED compute(void)
 {
     for (int step = 0; step < 20; step++) {
@@ -455,7 +485,7 @@ static const struct {
     CASE(kill_self), CASE(stop_self), CASE(give_up), CASE(bad_buffer), CASE(keep_working), CASE(healthy),
     CASE(shift), CASE(two_tests), CASE(two_probes), CASE(half_done), CASE(halo_with_wrong_tag),
     CASE(sleeping_thread), CASE(no_such_peer), CASE(two_fields), CASE(exit_in_handler),
-    CASE(crash_on_late_message),
+    CASE(crash_on_late_message), CASE(unreceived_buffer), CASE(unstarted_epoch),
 };
 /* clang-format on */
 

@@ -1,6 +1,6 @@
 /* A stall that no other rule explains. */
-#include "tools/hangtrap/rules/rule.h"
-#include "tools/hangtrap/waits/graph.h"
+#include "tools/hangtrap/rules/evidence.h"
+#include "tools/hangtrap/waits/translators.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -141,6 +141,21 @@ static void describe_transfer(struct ht_case *c, struct ht_finding *finding)
     }
 }
 
+/* Where the others wait for the ranks in one call, that call is the one to look at. Returns advice about it,
+ * or NULL. */
+static const char *describe_waiters(struct ht_case *c, struct ht_finding *finding, const struct kind *kind)
+{
+    const struct ht_value *call = stalled_call(kind->first);
+    const struct ht_translator *api = ht_translator_of(call);
+    struct ht_finding holdouts = {.ranks = kind->ranks};
+
+    ht_evidence_waiters(c, &holdouts);
+    if (!holdouts.evidence.count)
+        return NULL;
+    HT_PUSH(finding->evidence, holdouts.evidence.items[0]);
+    return api && api->advice_for ? api->advice_for(call) : NULL;
+}
+
 static const char *timeout_variable(const struct ht_event *stall)
 {
     char name[64];
@@ -182,7 +197,9 @@ void ht_rule_stall(struct ht_case *c)
                 ht_duration(c->episode->seconds));
     finding->ranks = ranks;
     describe_transfer(c, finding);
-    for (size_t i = 0; i < kinds.count && i < KINDS_SHOWN; i++)
+    describe_kind(c, finding, kinds.items[0]);
+    const char *advice = describe_waiters(c, finding, kinds.items[0]);
+    for (size_t i = 1; i < kinds.count && i < KINDS_SHOWN; i++)
         describe_kind(c, finding, kinds.items[i]);
     if (kinds.count > KINDS_SHOWN)
         ht_evidence(finding, "Others stalled at %s.", ht_plural(kinds.count - KINDS_SHOWN, "more place"));
@@ -195,6 +212,8 @@ void ht_rule_stall(struct ht_case *c)
     const char *variable = timeout_variable(kinds.items[0]->first);
     if (c->episode->recovered)
         ht_advise(finding, "raise %s if such a wait is normal for this program.", variable);
+    else if (advice)
+        ht_advise(finding, "%s, or raise %s if the call is only slow.", advice, variable);
     else if (c->job->size > 1)
         ht_advise(finding, "compare where the ranks are, or raise %s if the call is only slow.", variable);
     else

@@ -160,6 +160,21 @@ static bool excludes_threads(const struct ht_proc *process)
     return level == FUNNELED || level == SERIALIZED;
 }
 
+static const char *advice_for(const struct ht_value *call)
+{
+    const char *name = ht_string(call, "name");
+
+    if (HAS_WORD(name, "detach"))
+        return "check that every buffered send has its receive, which it waits for";
+    if (HAS_WORD(name, "Win_start", "Win_complete"))
+        return "check that every target in MPI_Win_start's group calls MPI_Win_post";
+    if (HAS_WORD(name, "Win_wait", "Win_test"))
+        return "check that every rank in MPI_Win_post's group calls MPI_Win_start and MPI_Win_complete";
+    if (HAS_WORD(name, "gatherv", "scatterv", "alltoallv", "alltoallw"))
+        return "check that each sender and its receiver give it the same count";
+    return NULL;
+}
+
 const struct ht_translator ht_mpi_translator = {
     .name = "MPI",
     .class = "mpi",
@@ -174,6 +189,7 @@ const struct ht_translator ht_mpi_translator = {
     .counts_traffic = counts_traffic,
     .is_test = is_test,
     .excludes_threads = excludes_threads,
+    .advice_for = advice_for,
     .cycle_advice =
         {
             [HT_OP_SEND] = "use MPI_Sendrecv, or post MPI_Irecv before sending: a send may block until its "

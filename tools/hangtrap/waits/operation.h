@@ -114,6 +114,10 @@ struct ht_translator {
      * API whose waits prove nothing. */
     bool (*excludes_threads)(const struct ht_proc *process);
 
+    /* Returns what to check if a call that gives the graph no edges keeps the other ranks waiting, or NULL.
+     */
+    const char *(*advice_for)(const struct ht_value *call);
+
     /* How to mend a cycle of operations of one kind; each may be NULL. */
     const char *cycle_advice[HT_OP_LOCK + 1];
 };
