@@ -131,6 +131,12 @@ def test_a_crash_has_its_python_line(job, scenario, marker):
     assert_named(job, scenario, marker)
 
 
+def test_an_exception_that_follows_a_childs_crash_is_not_its_cause(job):
+    assert job.run(*MPICH.command(2, sys.executable, RANKS, "outlives_a_crash")).status != 0
+    assert job.records("python_exception") and first(job.report()) == ("fault", [1])
+    assert_named(job, "crashes", "faults")
+
+
 def test_a_terminated_rank_has_the_innermost_lines_of_a_deep_stack(job):
     process = start(job, MPICH, 2, sys.executable, RANKS, "recurses", timeout="1h")
     (pid,) = {record["pid"] for record in job.wait_for_records("mpi_init", 2) if record["rank"] == 1}

@@ -69,3 +69,9 @@ def test_advice_does_not_point_into_a_library(job):
     finding = finding_of(job)
     assert finding["id"] == "fault" and finding["location"] is None
     assert finding["advice"][0].startswith("check the pointers and indices;")
+
+
+def test_a_crash_in_libc_with_no_frame_of_the_users_names_the_library_that_called_it(job):
+    start = "import ctypes, _thread, time; _thread.start_new_thread(ctypes.CDLL('libz.so.1').gzopen, (8, b'r'))"
+    job.run("/usr/bin/python3", "-c", f"{start}; time.sleep(60)")
+    assert "libz.so" in finding_of(job)["summary"]

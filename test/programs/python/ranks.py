@@ -3,6 +3,7 @@
 import asyncio
 import atexit
 import ctypes
+import os
 import sys
 import threading
 import time
@@ -93,6 +94,13 @@ def raises_with_a_handler():
 
 def crashes():
     ctypes.string_at(8)  # faults
+
+
+def outlives_a_crash():
+    if os.fork() == 0:
+        crashes()
+    os.wait()
+    load(0)
 
 
 def aborts():

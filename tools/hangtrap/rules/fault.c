@@ -1,6 +1,7 @@
 /* The first fatal signal or MPI_Abort. */
 #include "tools/hangtrap/rules/children.h"
 #include "tools/hangtrap/rules/mpi_error.h"
+#include "tools/hangtrap/symbols/user_code.h"
 
 #include <inttypes.h>
 #include <signal.h>
@@ -142,6 +143,18 @@ static void advise(const struct ht_case *c, struct ht_finding *finding, const st
                   at);
 }
 
+/* Without a frame of the user's, the library that called libc tells more than libc. */
+static const struct ht_frame *telling_place(const struct ht_job *job, const struct ht_value *record)
+{
+    const struct ht_frame *place = ht_place_of(job, record);
+    const struct ht_trace *trace = ht_trace_of(job, record);
+
+    for (size_t i = 0; place && !place->user && i < trace->count; i++)
+        if (trace->items[i].module && !ht_is_runtime_module(trace->items[i].module))
+            return &trace->items[i];
+    return place;
+}
+
 void ht_rule_fault(struct ht_case *c)
 {
     const struct ht_finding *child = ht_find_dead_child(c);
@@ -151,7 +164,7 @@ void ht_rule_fault(struct ht_case *c)
     const struct ht_event *fault = c->episode->faults.items[0];
     if (child && child->located_by == fault->record)
         return;
-    const struct ht_frame *place = ht_place_of(c->job, fault->record);
+    const struct ht_frame *place = telling_place(c->job, fault->record);
     const char *what =
         is_abort(fault) ? ht_sprintf("called MPI_Abort with code %" PRId64, ht_int(fault->record, "code", 0))
                         : ht_sprintf("got %s", ht_string(fault->record, "signal"));

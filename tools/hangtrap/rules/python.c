@@ -81,6 +81,10 @@ static const struct ht_event *behind(const struct ht_case *c, const struct ht_fi
     for (size_t i = 0; i < finding->ranks.count && finding->rule->tier == HT_TIER_WHO && !finding->survived;
          i++)
         first = earlier(first, uncaught_in(c->job, c->job->ranks[finding->ranks.items[i]]));
+    const struct ht_event *fault = c->episode->faults.count ? c->episode->faults.items[0] : NULL;
+    if (first && fault && finding->located_by == fault->record && ht_seconds_between(fault, first) > 0 &&
+        fault->process != first->process)
+        return NULL; /* it came of a child's crash */
     const struct ht_frame *user = first ? ht_user_frame(leading_trace(c, first->process->rank)) : NULL;
     return user && !user->python ? NULL : first;
 }
