@@ -34,7 +34,7 @@ struct __attribute__((may_alias)) ht_watch {
         enum { HT_LOGGED_NOTHING, HT_LOGGED_LISTENER, HT_LOGGED_STALL } logged;
         int64_t since;
         int64_t given_up_at; /* or 0 */
-        bool listener, forgiven, in_mpi;
+        bool listener, forgiven, for_peers;
     } stall;
 };
 

@@ -130,11 +130,11 @@ static bool judge_thread(struct ht_watch *watch, int64_t now)
     if (!stall->tid)
         *stall = (struct ht_stall){.tid = watch->tid, .since = overrun.since};
     stall->listener = overrun.listener;
-    stall->in_mpi = ht_call_info(overrun.id)->class == HT_CLASS_MPI;
+    stall->for_peers = ht_class_waits_for_peers(ht_call_info(overrun.id)->class);
 
     /* A stall that its ration keeps out of the log now is logged when the ration allows. */
     unsigned wanted = overrun.listener ? HT_LOGGED_LISTENER : HT_LOGGED_STALL;
-    bool needs_quiet = !overrun.proved && ht_class_waits_for_peers(ht_call_info(overrun.id)->class);
+    bool needs_quiet = !overrun.proved && stall->for_peers;
     bool condemns = ht_settings.action != HT_ACTION_REPORT && !overrun.listener && !stall->forgiven &&
                     (!needs_quiet || now - judge.active_at >= overrun.timeout);
     bool last_chance =
@@ -179,11 +179,12 @@ void ht_stalls_judge(int64_t now)
         ht_action_decide();
 }
 
-/* Not so a wait for a GPU or a network, which a dying process cuts short as it tears them down. */
+/* Not so a wait for the GPU, which a dying process cuts short as it aborts its work. */
 void ht_stalls_settle(int64_t now)
 {
     HT_EACH_WATCH (watch)
-        if (watch->stall.in_mpi && watch->stall.tid == watch->tid && watch->completed_at > watch->stall.since)
+        if (watch->stall.for_peers && watch->stall.tid == watch->tid &&
+            watch->completed_at > watch->stall.since)
             end_stall(&watch->stall, now);
 }
 

@@ -10,7 +10,8 @@ void ht_stalls_prepare(void);
 /* After each sample. */
 void ht_stalls_judge(int64_t now);
 
-/* Before a process logs its end: a stall in an MPI call that has returned since the last tick is over. */
+/* Before a process logs its end: a stall in a wait for peers that has returned since the last tick is over.
+ */
 void ht_stalls_settle(int64_t now);
 
 /* Says whether a stall of this process is counting down to the action. */

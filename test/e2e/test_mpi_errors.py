@@ -6,7 +6,7 @@ import re
 
 import pytest
 from harness import MPICH, MPICH_5, OPEN_MPI, OPEN_MPI_5, line_of
-from mpi_support import BOTH, PATIENCE, diagnose, first, ids_of, on, start, text_of, wait_until_hung
+from mpi_support import BOTH, PATIENCE, diagnose, first, ids_of, on, text_of
 
 SOURCE = "mpi/misuse.c"
 EVERY_MPI = [OPEN_MPI, MPICH, OPEN_MPI_5, MPICH_5]
@@ -31,15 +31,8 @@ def at(marker):
     return f"misuse.c:{line_of(SOURCE, marker)}"
 
 
-def fail(job, mpi, *arguments, ranks=4):
-    assert job.run(*mpi.command(ranks, mpi.build(SOURCE), *arguments), limit=PATIENCE).status != 0
-    return job.report()
-
-
-def fail_or_hang(job, mpi, way):
-    process = start(job, mpi, 4, mpi.build(SOURCE), way)
-    wait_until_hung(job, 4, process)
-    process.kill()
+def fail(job, mpi, *arguments, ranks=4, **options):
+    assert job.run(*mpi.command(ranks, mpi.build(SOURCE), *arguments), limit=PATIENCE, **options).status != 0
     return job.report()
 
 
@@ -82,14 +75,14 @@ def test_a_truncation_gives_both_sizes_and_the_senders_line_and_keeps_the_exit_s
     ids=["request", "exchange", "collective"],
 )
 def test_so_does_a_truncation_in_a_wait_an_exchange_or_a_collective(job, mpi, way, rank, receiver, send, sender):
-    report = fail_or_hang(job, mpi, way)
+    report = fail(job, mpi, way, timeout="20s", action="abort")  # in case the message comes early
     assert first(report) == ("mpi-error", [rank])
     assert report["findings"][0]["location"]["line"] == line_of(SOURCE, receiver)
     assert f"512 bytes, but rank {send} in {way} at {at(sender)}" in text_of(report)
 
 
 def test_a_truncation_that_leaves_open_mpi_waiting_is_not_blamed_on_the_network(job):
-    report = fail_or_hang(job, OPEN_MPI, "truncated_early")
+    report = diagnose(job, OPEN_MPI, 4, OPEN_MPI.build(SOURCE), "truncated_early")
     assert first(report) == ("mpi-error", [2])
     assert f"rank 1 sent 800 bytes with MPI_Isend in truncated_request at {at('starts too much')}" in text_of(report)
 
