@@ -74,14 +74,14 @@ def test_a_wait_for_a_rank_that_died_is_proved_if_the_launcher_lets_the_job_live
     assert (first(report), report["findings"][0]["confidence"]) == (("dead-rank", [0]), "certain")
 
 
-@pytest.mark.parametrize("how", ["serial", "loop", "thread"])
+@pytest.mark.parametrize("how", ["serial", "loop", "thread", "callback"])
 def test_a_job_that_will_go_on_is_left_alone(job, how):
     process = near_deadlock(job, OPEN_MPI, how, **SOON)
     wait_for(lambda: has_waited(job, 1, LONG_ENOUGH) or process.status is not None, "a long wait", PATIENCE)
     (job.directory / "go").touch()
     assert process.wait(PATIENCE).status == 0
     assert not job.records("stall") and job.report()["findings"] == []
-    assert bool(job.records("snapshot")) == (how == "thread"), "only stacks tell whose a thread is"
+    assert bool(job.records("snapshot")) == (how in ("thread", "callback")), "only stacks tell whose code runs"
 
 
 def test_the_proof_can_be_turned_off(job):

@@ -22,6 +22,22 @@ static void *send_later(void *unused)
     return unused;
 }
 
+static int send_from_callback(MPI_Comm comm __attribute__((unused)), int key __attribute__((unused)),
+                              void *attribute, void *state __attribute__((unused)))
+{
+    send_later(attribute);
+    return MPI_SUCCESS;
+}
+
+/* MPI_Finalize first deletes the attributes of MPI_COMM_SELF, whose callbacks may communicate. */
+static void send_in_finalize(void)
+{
+    int key;
+
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, send_from_callback, &key, NULL);
+    MPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
+}
+
 static void test_until_told(MPI_Request *request)
 {
     for (int done = 0; access("go", F_OK) != 0; usleep(1000))
@@ -53,7 +69,9 @@ int main(int argc, char **argv)
     MPI_Barrier(MPI_COMM_WORLD);
     puts("started");
     fflush(stdout);
-    if (rank == 0) {
+    if (rank == 0 && strcmp(how, "callback") == 0) {
+        send_in_finalize();
+    } else if (rank == 0) {
         MPI_Irecv(&value, 1, MPI_INT, 1, 0, MPI_COMM_WORLD, &request);
         if (threaded)
             pthread_create(&thread, NULL, send_later, NULL);
@@ -70,7 +88,8 @@ int main(int argc, char **argv)
             pthread_join(thread, NULL);
     } else if (rank == 1) {
         MPI_Recv(&value, 1, MPI_INT, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE); /* waits for rank 0 */
-        MPI_Send(&rank, 1, MPI_INT, 0, 0, MPI_COMM_WORLD);
+        if (strcmp(how, "callback") != 0)
+            MPI_Send(&rank, 1, MPI_INT, 0, 0, MPI_COMM_WORLD);
     } else {
         await_file();
     }

@@ -106,13 +106,7 @@ static const struct ht_value *exit_place(const struct ht_proc *process)
 /* Says whether a signal handler or callback of the program's was running inside the watched call. */
 static bool runs_own_code(const struct ht_trace *trace)
 {
-    const struct ht_frame *user = ht_user_frame(trace);
-
-    for (const struct ht_frame *frame = trace->items; frame < trace->items + trace->count && !frame->watched;
-         frame++)
-        if (user && frame->module == user->module)
-            return true;
-    return ht_trace_has_function(trace, "__restore_rt") ||
+    return trace->calls_back || ht_trace_has_function(trace, "__restore_rt") ||
            ht_trace_has_function(trace, "__kernel_rt_sigreturn");
 }
 

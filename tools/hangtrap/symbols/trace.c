@@ -3,6 +3,7 @@
 #include "tools/hangtrap/model/phrase.h"
 #include "tools/hangtrap/symbols/python.h"
 #include "tools/hangtrap/symbols/symbols.h"
+#include "tools/hangtrap/symbols/user_code.h"
 
 #include <fnmatch.h>
 #include <inttypes.h>
@@ -31,7 +32,9 @@ struct builder {
     const struct recipe *recipe;
     struct ht_trace trace;
     size_t next_call;
-    bool inside; /* a watched call */
+    bool inside;     /* a watched call */
+    bool in_runtime; /* and past any profiler in front of it */
+    bool calls_back;
 };
 
 static bool is_own(const struct ht_frame *frame)
@@ -84,6 +87,16 @@ static void enter_call(struct builder *builder, const char *name)
     builder->inside = true;
 }
 
+/* An MPI's plug-ins may pass for the user's modules, but have no lines and are not among its callers. */
+static bool is_programs(const struct builder *builder, const struct ht_frame *frame)
+{
+    bool known = frame->file;
+
+    for (size_t i = 0; i < builder->trace.count && !known; i++)
+        known = builder->trace.items[i].user && builder->trace.items[i].module == frame->module;
+    return frame->user && known;
+}
+
 /* A wrapper and the real function become one frame. Other frames of ours, such as a thread's start, vanish.
  */
 static void add_frame(struct builder *builder, struct ht_frame frame, bool inferred)
@@ -96,6 +109,8 @@ static void add_frame(struct builder *builder, struct ht_frame frame, bool infer
 
     struct ht_frame *call = just_entered(builder, frame.function);
     frame.inferred = inferred && !call;
+    builder->calls_back |= builder->in_runtime && !inferred && is_programs(builder, &frame);
+    builder->in_runtime |= builder->inside && ht_is_runtime_module(frame.module);
     frame.user = frame.user && !builder->inside;
     if (call) {
         frame.function = call->function;
@@ -152,6 +167,18 @@ static void disown_kernel_stubs(struct ht_trace *trace)
     }
 }
 
+static bool has_python_inside(const struct ht_trace *trace)
+{
+    bool python = false;
+
+    for (size_t i = 0; i < trace->count; i++) {
+        if (python && trace->items[i].watched)
+            return true;
+        python |= trace->items[i].python;
+    }
+    return false;
+}
+
 static struct ht_trace *build(const struct ht_job *job, const struct recipe *recipe)
 {
     HT_LIST(struct ht_address) addresses = {0};
@@ -179,6 +206,7 @@ static struct ht_trace *build(const struct ht_job *job, const struct recipe *rec
     if (recipe->python)
         ht_merge_python(job, recipe->python, recipe->crashed, trace);
     trace->cut |= ht_flag(recipe->python, "cut");
+    trace->calls_back = builder.calls_back || has_python_inside(trace);
     ht_symbols_of(job)->cut |= trace->cut;
     return trace;
 }

@@ -24,7 +24,8 @@ struct ht_frame {
 struct ht_trace {
     struct ht_frame *items;
     size_t count, capacity;
-    bool cut; /* it was too deep, and lacks its outer frames */
+    bool cut;        /* it was too deep, and lacks its outer frames */
+    bool calls_back; /* a callback or signal handler of the program's runs inside a watched call */
 };
 
 /* Returns the stack of any record with a `stack` key: a thread, a fault, a failure. One with no stack gives

@@ -43,19 +43,6 @@ static bool is_helper(const struct ht_trace *trace)
     return known && !trace->cut;
 }
 
-/* What a callback or signal handler of the program's calls, inside another call, goes uncounted. */
-static bool is_in_callback(const struct ht_trace *trace)
-{
-    bool user = false;
-
-    for (size_t i = 0; i < trace->count; i++) {
-        if (trace->items[i].watched)
-            return user;
-        user |= trace->items[i].user && !trace->items[i].inferred;
-    }
-    return false;
-}
-
 /* Says whether a thread stays in one blocking call of an API whose messages are counted. */
 static bool is_blocked(const struct ht_thread *thread, const struct ht_proc *process)
 {
@@ -88,8 +75,9 @@ static bool is_still(const struct ht_graph *graph, int rank, enum ht_basis basis
     for (size_t i = 0; i < view->snapshot->threads.count; i++) {
         const struct ht_thread *thread = &view->snapshot->threads.items[i];
         if (ht_translator_of(thread->call)) {
+            /* What a callback calls goes uncounted. */
             if (!is_blocked(thread, view->process) ||
-                (basis == HT_BY_SNAPSHOTS && is_in_callback(ht_trace_of(graph->job, thread->record))))
+                (basis == HT_BY_SNAPSHOTS && ht_trace_of(graph->job, thread->record)->calls_back))
                 return false;
         } else if (!api->excludes_threads(view->process) &&
                    (thread->main || (thread->call && !ht_is(thread->call, "class", "progress")) ||
