@@ -22,6 +22,17 @@ bool ht_is_own_code(const void *address)
     return (uintptr_t)address >= (uintptr_t)__ehdr_start && (uintptr_t)address < (uintptr_t)_etext;
 }
 
+__attribute__((no_sanitize("address"))) void ht_prefault_own_code(void)
+{
+    const ElfW(Ehdr) *header = (const ElfW(Ehdr) *)__ehdr_start;
+    const ElfW(Phdr) *parts = (const ElfW(Phdr) *)(__ehdr_start + header->e_phoff);
+
+    for (const ElfW(Phdr) *part = parts; part < parts + header->e_phnum; part++)
+        for (size_t at = part->p_vaddr & -(size_t)4096;
+             part->p_type == PT_LOAD && at < part->p_vaddr + part->p_filesz; at += 4096)
+            (void)*(const volatile char *)&__ehdr_start[at];
+}
+
 const struct link_map *ht_own_map(void)
 {
     static void *own;

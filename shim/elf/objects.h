@@ -18,6 +18,9 @@ const struct link_map *ht_own_map(void);
 const struct link_map *ht_first_map(void);
 bool ht_is_own_code(const void *address);
 
+/* Makes the shim's code and constants present; see ht_prefault. */
+void ht_prefault_own_code(void);
+
 /* Calls dl_iterate_phdr, such that a fork in another thread does not leave its child with the lock taken. */
 int ht_objects_each(int (*visit)(struct dl_phdr_info *object, size_t size, void *context), void *context);
 

@@ -1,6 +1,7 @@
 #include "shim/watch/snapshot.h"
 
 #include "shim/base/system.h"
+#include "shim/elf/objects.h"
 #include "shim/log/log.h"
 #include "shim/stack/image.h"
 #include "shim/stack/python.h"
@@ -271,6 +272,7 @@ void ht_snapshot_rehearse(void)
     struct ht_capture capture;
     char link[8];
 
+    ht_prefault_own_code();
     ht_prefault(&shot, sizeof shot);
     ht_prefault(record, sizeof record);
     ht_capture_prefault();
