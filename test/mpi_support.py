@@ -30,6 +30,8 @@ def open_stalls(records):
             stalls[record["pid"], record["tid"]] = record
         elif record["type"] == "recovered":
             stalls.pop((record["pid"], record["tid"]), None)
+        elif record["type"] == "mpi_init":
+            stalls.pop((record["pid"], record["pid"]), None)
     return list(stalls.values())
 
 

@@ -329,6 +329,16 @@ START_TEST(a_rank_cut_off_by_a_signal_is_named_only_after_a_long_wait)
 }
 END_TEST
 
+START_TEST(a_stall_in_mpi_init_ends_with_it_even_if_no_recovery_is_logged)
+{
+    begin_job(1);
+    stall_in(0, "mpi", "MPI_Init", "", "", "");
+    event(0, "mpi_init", "'size':1");
+    ck_assert_str_eq(findings(), "certain stall 0");
+    ck_assert(ht_is_recovered(made.diagnosis.findings.items[0]));
+}
+END_TEST
+
 START_TEST(a_listener_is_no_stall)
 {
     begin_job(1);
@@ -388,5 +398,6 @@ UNIT_MAIN(a_proof_needs_every_thread_in_a_blocking_call, a_receive_blocks_only_i
           a_rank_with_untimed_threads_is_neither_outside_nor_stuck, a_rank_is_dead_unless_the_job_was_ending,
           a_rank_that_does_not_answer_is_stopped_missing_or_not_needed,
           a_rank_cut_off_by_a_signal_is_named_only_after_a_long_wait, a_listener_is_no_stall,
+          a_stall_in_mpi_init_ends_with_it_even_if_no_recovery_is_logged,
           a_fault_counts_unless_the_job_was_ending,
           notes_tell_of_exit_codes_queues_dropped_records_and_differences)

@@ -56,6 +56,16 @@ static void end_stall(struct sorter *sorter, const struct ht_event *event, doubl
     }
 }
 
+/* A rank that is stopped or killed just after MPI_Init has no time to log that it got over a stall there. */
+static void end_start_up(struct sorter *sorter, const struct ht_event *init)
+{
+    for (size_t i = 0; i < sorter->open.count; i++) {
+        const struct ht_event *stall = sorter->open.items[i].stall;
+        if (ht_starts_with(ht_string(stall->record, "call"), "MPI_Init"))
+            end_stall(sorter, stall, sorter->open.items[i].seconds + init->mono - stall->mono);
+    }
+}
+
 static void begin_stall(struct sorter *sorter, const struct ht_event *event)
 {
     struct span span = {.stall = event, .seconds = ht_number(event->record, "seconds", 0)};
@@ -89,6 +99,8 @@ static void sort_process(struct sorter *sorter, const struct ht_proc *process)
         else if (strcmp(event->type, "recovered") == 0 &&
                  !acted) /* the abort of its peers also ends a call */
             end_stall(sorter, event, ht_number(event->record, "seconds", 0));
+        else if (strcmp(event->type, "mpi_init") == 0)
+            end_start_up(sorter, event);
         else if (strcmp(event->type, "action") == 0)
             acted = !ht_is(event->record, "action", "stop");
         else if (strcmp(event->type, "snapshot") == 0)
