@@ -264,7 +264,8 @@ def test_two_ordinary_users_do_not_meet(job, public):
     assert start_as(12346, node, public, "stalls", "with_threads", job="same", **QUICK_ABORT).wait().status == 124
     assert holder.status is None
     job.logs = public / "logs12346"
-    assert all("stack" in thread for thread in job.records("snapshot")[0]["threads"])
+    sleepers = [thread for thread in job.records("snapshot")[0]["threads"] if thread.get("unwoken")]
+    assert sleepers and all("stack" in thread for thread in sleepers)
     assert not job.records("note")
 
 

@@ -190,7 +190,7 @@ NAMED two_tests(void)
     MPI_Irecv(&value, 1, MPI_INT, 2, 0, WORLD, &requests[0]);
     MPI_Irecv(&result, 1, MPI_INT, 1, 0, WORLD, &requests[1]);
     for (; forever; usleep(5000))
-        for (int i = 0; i < 100; i++)
+        for (int i = 0; i < 10; i++)
             MPI_Test(&requests[i > 0], &done, IGNORE);
 }
 
