@@ -97,6 +97,15 @@ def test_dump_gets_fresh_stacks_each_time_and_the_job_goes_on(job):
     assert ended.status == 2 and "has ended" in ended.stderr
 
 
+def test_dump_asks_again_when_a_stall_replaces_its_request(job):
+    request = MadeJob(job, ["a", "a"]).write_state("MPI_Barrier").with_name("request")
+    job.start(COMMAND, "dump", "--wait", "10m", shim=False)
+    asked = wait_for(lambda: request.exists() and request.read_text(), "the request")
+    assert asked.startswith("dump ")
+    request.write_text("stall s1\n")
+    wait_for(lambda: request.read_text() == asked, "the same request")
+
+
 def test_dump_does_not_wait_for_a_stopped_rank(job):
     start_waiting_job(job)
     os.kill(next(record["pid"] for record in job.records("start") if record["rank"] == 1), signal.SIGSTOP)

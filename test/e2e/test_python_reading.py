@@ -61,16 +61,25 @@ def check_churn(frames):
     return len(own)
 
 
+def dump_once(log, name):
+    """Asks as `hangtrap dump` does, which would also read the whole log. A stall's request may replace this one."""
+    seen, draft = log.stat().st_size, log.with_name(".draft")
+
+    def ask():
+        draft.write_text(f"dump {name}\n")
+        draft.rename(log.with_name("request"))
+        with log.open("rb") as file:
+            return f'"round":"{name}"'.encode() in os.pread(file.fileno(), 1 << 24, seen)
+
+    wait_for(ask, "an answer")
+
+
 @on_each
 def test_threads_that_call_raise_and_exit_show_only_stacks_that_they_had(job, name):
     process = job.start(interpreter(name), CHURN, timeout="200ms").wait_for_output("started")
     (log,) = wait_for(lambda: list(job.logs.glob("*/*.jsonl")), "the log")
     for number in range(DUMPS):
-        seen, draft = log.stat().st_size, log.with_name(".draft")
-        draft.write_text(f"dump d{number}\n")  # as `hangtrap dump` does, which would also read the whole log
-        draft.rename(log.with_name("request"))
-        with log.open("rb") as file:
-            wait_for(lambda: b'"round":"d%d"' % number in os.pread(file.fileno(), 1 << 24, seen), "an answer")  # noqa: B023
+        dump_once(log, f"d{number}")
     assert job.hangtrap("dump").status in (0, 1)
     assert process.status is None
     process.kill()
