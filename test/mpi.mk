@@ -18,9 +18,10 @@ check-proof: END_SEED = 1000
 check-proof: all
 	FIRST_SEED=$(FIRST_SEED) END_SEED=$(END_SEED) $(PYTEST) -s test/e2e/test_proof.py -k generated
 
-# Intel MPI buffers send_ring's messages, so there it does not hang.
+# Intel MPI buffers the messages of send_ring and unreceived_buffer, so there they do not hang.
 check-conda: all
 	tools/bootstrap conda openmpi mvapich
 	tools/bootstrap intel
-	CONDA_MPIS=1 $(PYTEST) $(PARALLEL) -k 'openmpi5 or mvapich or (intel and not send_ring) or generated' \
+	CONDA_MPIS=1 $(PYTEST) $(PARALLEL) \
+	    -k 'openmpi5 or mvapich or (intel and not send_ring and not unreceived_buffer) or generated' \
 	    $(patsubst %,test/e2e/test_%.py,who mpi_calls generated mpi_other_waits forwarding hosts)

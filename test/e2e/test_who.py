@@ -100,7 +100,8 @@ def test_a_hang_names_exactly_its_culprits(job, mpi, case):
     report = hang(job, mpi, case)
     assert first(report) == (finding, ranks)
     assert words.format(sends=at("sends"), reduces=at("reduces"), odd=at("the odd one")) in text_of(report)
-    assert ids_of(report) <= {finding, "straggler", "stall"}  # those two may have passed during start-up
+    effects = {"early-finalize"} if (mpi.name, case) == ("intel", "wrong_collective") else set()  # it completes there
+    assert ids_of(report) - effects <= {finding, "straggler", "stall"}  # those two may have passed during start-up
     if case == "polling_ring":
         assert report["findings"][0]["confidence"] == "likely"
 

@@ -209,6 +209,25 @@ START_TEST(a_mismatch_comes_before_an_error_in_that_collective_unless_an_argumen
 }
 END_TEST
 
+/* Intel MPI lets a barrier complete against an all-reduce, so that the odd rank is left one collective ahead.
+ */
+START_TEST(a_mismatch_comes_before_the_finalize_of_ranks_that_it_let_through)
+{
+    begin_mpi_job(3);
+    finalize(0, counts("1 Allreduce", ""));
+    stall_in(1, "mpi", "MPI_Allreduce", "'comm':'1','number':2", "", counts("2 Allreduce Barrier", ""));
+    finalize(2, counts("1 Allreduce", ""));
+    EXPECT("certain collective-mismatch 1; certain early-finalize 0,2");
+
+    begin_mpi_job(3);
+    for (int rank = 0; rank <= 2; rank += 2)
+        stall_in(rank, "mpi", "MPI_Allreduce", "'comm':'1','number':2", "",
+                 counts("2 Allreduce Allreduce", ""));
+    finalize(1, counts("1 Barrier", ""));
+    EXPECT("certain early-finalize 1; certain collective-mismatch 1");
+}
+END_TEST
+
 START_TEST(a_stalled_receive_is_too_short_only_if_no_send_fits_it)
 {
     for (int fits = 0; fits <= 1; fits++) {
@@ -393,6 +412,7 @@ UNIT_MAIN(a_proof_needs_every_thread_in_a_blocking_call, a_receive_blocks_only_i
           early_finalize_needs_a_message_or_collective_that_was_left_out,
           collectives_mismatch_only_under_one_number,
           a_mismatch_comes_before_an_error_in_that_collective_unless_an_argument_was_bad,
+          a_mismatch_comes_before_the_finalize_of_ranks_that_it_let_through,
           a_stalled_receive_is_too_short_only_if_no_send_fits_it,
           a_straggler_is_the_rank_whose_message_is_missing,
           a_rank_with_untimed_threads_is_neither_outside_nor_stuck, a_rank_is_dead_unless_the_job_was_ending,

@@ -167,6 +167,20 @@ static const char *place_text(struct ht_case *c, const struct collective *collec
     return at && at->user ? ht_sprintf(" at %s", ht_frame_line(at)) : "";
 }
 
+/* An MPI may let calls that do not fit complete. Says whether the ranks that then left wrongly get the blame.
+ */
+static bool was_let_through(const struct collective *collective, const struct ht_ranks *left,
+                            const struct ht_ranks *odd)
+{
+    bool took_part = false, odd_one_stayed = false;
+
+    for (size_t i = 0; i < collective->camps.count; i++)
+        took_part |= ht_ranks_has(&collective->camps.items[i]->ranks, left->items[0]);
+    for (size_t i = 0; i < odd->count; i++)
+        odd_one_stayed |= !ht_ranks_has(left, odd->items[i]);
+    return took_part && odd_one_stayed;
+}
+
 static void report(struct ht_case *c, const struct ht_translator *api, struct collective *collective)
 {
     for (size_t i = 0; i < collective->camps.count; i++)
@@ -199,6 +213,9 @@ static void report(struct ht_case *c, const struct ht_translator *api, struct co
     struct ht_finding *error = ht_found(c, "mpi-error");
     if (error && ht_is_effect_of_mismatch(error, collective->group, collective->number))
         error->follows = finding->precedes = true;
+    struct ht_finding *early = ht_found(c, "early-finalize");
+    if (early && was_let_through(collective, &early->ranks, &odd))
+        early->follows = true;
     ht_evidence(finding, "As %s:", which);
     for (size_t i = 0; i < collective->camps.count && i < SHOWN_CAMPS; i++)
         ht_evidence(finding, "    %s called %s%s", ht_ranks_text(&camps[i]->ranks), camp_text(api, camps[i]),
